@@ -1,0 +1,36 @@
+"""Fast, accurate linear, ridge and polynomial regression on data of any size."""
+
+import importlib
+from types import ModuleType
+
+from fastlin.errors import ConvergenceWarning, DataError, NotFittedError, RankWarning
+from fastlin.estimators.exact import LinearRegression, Ridge
+from fastlin.estimators.gd import GDRegressor
+from fastlin.estimators.ridge_cv import RidgeCV
+from fastlin.loading import load
+from fastlin.metrics import r2_score
+from fastlin.moments import Moments, ridge_path
+from fastlin.sources.scan import scan
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConvergenceWarning",
+    "DataError",
+    "GDRegressor",
+    "LinearRegression",
+    "Moments",
+    "NotFittedError",
+    "RankWarning",
+    "Ridge",
+    "RidgeCV",
+    "load",
+    "r2_score",
+    "ridge_path",
+    "scan",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "plot":  # it needs Matplotlib, which is optional and slow to import
+        return importlib.import_module("fastlin.plot")
+    raise AttributeError(f"module 'fastlin' has no attribute {name!r}")

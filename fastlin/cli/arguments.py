@@ -1,0 +1,137 @@
+"""The command's options."""
+
+import argparse
+from typing import NoReturn
+
+from fastlin import __version__
+
+EXAMPLES = {
+    "fit": """\
+  fastlin fit sales.csv --target price
+  fastlin fit 'flights/*.parquet' --target arr_delay --features dep_delay carrier \\
+      --categorical carrier --missing drop --output model.npz
+  fastlin fit wine.csv --target quality --degree 1 2 --cv 5 --standardize --json
+""",
+    "predict": "  fastlin predict model.npz new.parquet --output predictions.parquet\n",
+    "score": "  fastlin score model.npz holdout.csv.gz --missing drop\n",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"fastlin: error: {message}. See {self.prog} --help\n")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    """Return the parser of every subcommand."""
+    parser = _Parser(
+        prog="fastlin",
+        description="Linear, ridge and polynomial regression on Parquet, Arrow or CSV files of any size.",
+        epilog="examples:\n" + "".join(EXAMPLES.values()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"fastlin {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        epilog = f"examples:\n{EXAMPLES[name]}"
+        sub = commands.add_parser(
+            name,
+            help=purpose,
+            description=purpose,
+            epilog=epilog,
+            formatter_class=parser.formatter_class,
+        )
+        if name != "fit":
+            sub.add_argument("model", help="a file written by fastlin fit --output")
+        _add_data_options(sub, name == "fit")
+        return sub
+
+    fit = command("fit", "fit a model: ordinary least squares, unless told otherwise")
+    model = fit.add_argument_group("model")
+    model.add_argument(
+        "--alpha", type=float, nargs="+", help="the ridge penalty; with --cv, those to try"
+    )
+    model.add_argument(
+        "--cv", type=_folds, metavar="K", help="choose alpha by K-fold cross-validation, or 'loo'"
+    )
+    model.add_argument(
+        "--degree",
+        type=int,
+        nargs="+",
+        default=[1],
+        help="of the polynomial; with --cv, those to try",
+    )
+    model.add_argument(
+        "--interaction-only", action="store_true", help="leave out powers of a single feature"
+    )
+    model.add_argument(
+        "--standardize", action="store_true", help="penalise as if each feature had unit variance"
+    )
+    model.add_argument("--no-intercept", action="store_true", help="fit through the origin")
+    model.add_argument(
+        "--solver",
+        choices=["exact", "gd"],
+        default="exact",
+        help="gd is mini-batch gradient descent",
+    )
+    model.add_argument("--learning-rate", type=float, help="for --solver gd (default: automatic)")
+    model.add_argument("--max-epochs", type=int, help="for --solver gd")
+    model.add_argument(
+        "--cov-type", choices=["HC0", "HC1", "HC2", "HC3"], help="robust standard errors"
+    )
+    model.add_argument("--cluster", metavar="COLUMN", help="clustered standard errors")
+    fit.add_argument("--output", "-o", metavar="MODEL", help="save the model to this file")
+    predict = command("predict", "write one prediction for each input row")
+    predict.add_argument(
+        "--output", "-o", help="a .parquet or .csv file (default: CSV on standard output)"
+    )
+    for sub in (fit, command("score", "print R² on other data")):
+        sub.add_argument("--json", action="store_true", help="print one JSON object")
+    return parser
+
+
+def _add_data_options(parser: argparse.ArgumentParser, fitting: bool) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="paths, globs or folders")
+    parser.add_argument("--jobs", type=int, help="threads (default: every core)")
+    data = parser.add_argument_group("data")
+    data.add_argument(
+        "--target",
+        "-t",
+        nargs="+",
+        required=fitting,
+        metavar="COLUMN",
+        help="the column to predict",
+    )
+    data.add_argument(
+        "--features",
+        nargs="+",
+        metavar="COLUMN",
+        help="default: every other column" if fitting else "default: the model's",
+    )
+    if fitting:
+        data.add_argument(
+            "--categorical", nargs="+", metavar="COLUMN", help="features to encode as indicators"
+        )
+    data.add_argument("--weight", metavar="COLUMN", help="the sample weights")
+    data.add_argument(
+        "--missing",
+        choices=["raise", "drop"],
+        default="raise",
+        help="what to do with incomplete rows",
+    )
+    data.add_argument(
+        "--na-values", nargs="+", default=[], metavar="VALUE", help="more values that mean missing"
+    )
+    csv = parser.add_argument_group("CSV files that are ambiguous without these")
+    csv.add_argument("--separator", type=lambda text: text.replace("\\t", "\t"), metavar="CHAR")
+    csv.add_argument("--decimal", metavar="CHAR")
+    csv.add_argument("--thousands", metavar="CHAR")
+    csv.add_argument("--encoding", default="utf-8")
+    csv.add_argument(
+        "--names", nargs="+", metavar="COLUMN", help="the columns of files that have no header"
+    )
+
+
+def _folds(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text

@@ -1,0 +1,191 @@
+"""What each subcommand does."""
+
+import contextlib
+import json
+import math
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import fastlin
+from fastlin.estimators.base import Regressor
+from fastlin.inference.summary import Summary
+from fastlin.sources.scan import Scan
+from fastlin.storage.atomic import refuse_overwrite, replacing
+
+
+def fit(args: Namespace) -> None:
+    """Fit a model, print its summary, and save it if asked."""
+    model = _estimator(args)
+    data = _scan(args)
+    if args.cluster and not args.features and args.cluster not in (args.categorical or ()):
+        raise ValueError(
+            "with --cluster, list the --features, to say whether the cluster column is one"
+        )
+    model.fit(data)
+    robust = args.cov_type or args.cluster
+    summary = model.summary(data if robust else None, cov_type=args.cov_type, cluster=args.cluster)
+    if args.output:
+        model.save(args.output)
+    chosen = {
+        name: getattr(model, f"{name}_") for name in ("alpha", "degree") if args.cv is not None
+    }
+    if not args.json:
+        if chosen:
+            print(
+                f"Cross-validation chose alpha {chosen['alpha']:.6g} and degree {chosen['degree']}."
+            )
+        print(summary)
+    elif isinstance(summary, Summary):
+        print(json.dumps(_record(summary, model, 0) | chosen, indent=2))
+    else:
+        records = {each.target: _record(each, model, k) for k, each in enumerate(summary)}
+        merged = {
+            key: {target: record[key] for target, record in records.items()}
+            for key in records[summary[0].target]
+        }
+        print(
+            json.dumps(
+                merged
+                | {
+                    "target": list(records),
+                    "rows": summary[0].n_samples,
+                    "rows_dropped": summary[0].n_dropped,
+                }
+                | chosen,
+                indent=2,
+            )
+        )
+
+
+def predict(args: Namespace) -> None:
+    """Stream predictions to Parquet or CSV."""
+    import pyarrow as pa
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    suffix = Path(args.output or "-.csv").suffix.lower()
+    if suffix not in (".csv", ".parquet"):
+        raise ValueError(f"{args.output}: the output's name must end in .csv or .parquet")
+    model, data = _load(args), _scan(args)
+    targets = model._fitted.terms.schema.targets
+    # The prefix also keeps a spreadsheet from taking a column's name for a formula.
+    names = ["prediction"] if len(targets) == 1 else [f"predicted_{name}" for name in targets]
+    schema = pa.schema([(name, pa.float64()) for name in names])
+    with (
+        replacing(args.output) if args.output else contextlib.nullcontext(sys.stdout.buffer) as file
+    ):
+        writer = (
+            pa.csv.CSVWriter(file, schema)
+            if suffix == ".csv"
+            else pa.parquet.ParquetWriter(file, schema, use_dictionary=False)
+        )
+        with writer:
+            for predicted in model.predict_chunks(data):
+                writer.write_table(
+                    pa.table(list(predicted.reshape(-1, len(names)).T), schema=schema)
+                )
+
+
+def score(args: Namespace) -> None:
+    """Print R² on the files."""
+    r2 = _load(args).score(_scan(args))
+    print(json.dumps({"r2": r2}) if args.json else f"R² {r2:.10f}")
+
+
+def _estimator(args: Namespace) -> Any:
+    shared = {
+        "fit_intercept": not args.no_intercept,
+        "interaction_only": args.interaction_only,
+        "n_jobs": args.jobs,
+    }
+    descent = {
+        name: value
+        for name in ("learning_rate", "max_epochs")
+        if (value := getattr(args, name)) is not None
+    }
+    if descent and args.solver != "gd":
+        raise ValueError("--learning-rate and --max-epochs need --solver gd")
+    if (args.cov_type or args.cluster) and (
+        args.cv is not None or args.solver == "gd" or any(args.alpha or ())
+    ):
+        raise ValueError("--cov-type and --cluster need an unpenalised exact fit")
+    if args.cv is not None:
+        if args.solver == "gd":
+            raise ValueError("--cv needs the exact solver")
+        return fastlin.RidgeCV(
+            args.alpha, cv=args.cv, degree=args.degree, standardize=args.standardize, **shared
+        )
+    (alpha, *more_alphas), (degree, *more_degrees) = args.alpha or [0.0], args.degree
+    if more_alphas or more_degrees:
+        raise ValueError("several values of --alpha or --degree need --cv, to choose among them")
+    if args.solver == "gd":
+        return fastlin.GDRegressor(
+            alpha, degree=degree, standardize=args.standardize, **descent, **shared
+        )
+    if args.alpha:
+        return fastlin.Ridge(alpha, degree=degree, standardize=args.standardize, **shared)
+    return fastlin.LinearRegression(degree=degree, **shared)
+
+
+def _scan(args: Namespace) -> Scan:
+    options = {
+        name: getattr(args, name)
+        for name in (
+            "weight",
+            "missing",
+            "na_values",
+            "separator",
+            "decimal",
+            "thousands",
+            "encoding",
+            "names",
+        )
+    }
+    target = args.target[0] if args.target and len(args.target) == 1 else args.target
+    data = fastlin.scan(
+        args.files,
+        target,
+        args.features,
+        categorical=getattr(args, "categorical", None) or (),
+        **options,
+    )
+    if output := getattr(args, "output", None):
+        refuse_overwrite(
+            output,
+            [*(file.path for file in data.files), *([args.model] if "model" in args else [])],
+        )
+        if not Path(output).expanduser().parent.is_dir():
+            raise ValueError(f"{output}: its folder does not exist")
+    return data
+
+
+def _load(args: Namespace) -> Regressor:
+    model = fastlin.load(args.model)
+    if not isinstance(model, Regressor):
+        raise ValueError(f"{args.model}: this holds moments, not a fitted model")
+    return model.set_params(n_jobs=args.jobs)
+
+
+def _record(summary: Summary, model: Regressor, target: int) -> dict[str, Any]:
+    names = model.term_names_.tolist()
+
+    def by_term(values: Any) -> dict[str, float | None]:
+        return dict(zip(names, map(_number, values[len(values) - len(names) :]), strict=True))
+
+    record = {
+        "target": summary.target,
+        "intercept": float(model._solution.raw[target, 0]),
+        "coefficients": by_term(summary.coef),
+        "r2": _number(summary.r2),
+        "rows": summary.n_samples,
+        "rows_dropped": summary.n_dropped,
+    }
+    return record | (
+        {"stderr": by_term(summary.stderr), "p": by_term(summary.p)} if summary.cov_type else {}
+    )
+
+
+def _number(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None  # JSON has no NaN

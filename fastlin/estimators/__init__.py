@@ -1,0 +1,1 @@
+"""The public estimators. They check parameters and delegate, and hold no maths."""

@@ -1,0 +1,303 @@
+"""What every fitted estimator can do: predict, score, summarise and save."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlin import parameters
+from fastlin.errors import not_fitted
+from fastlin.estimators.protocol import Parameterised
+from fastlin.kernels.jit import Floats
+from fastlin.metrics import scores_of
+from fastlin.passes.terms import Terms
+from fastlin.runtime.settings import Settings
+from fastlin.solve.objective import Objective, Solution
+from fastlin.sources.chunk import Label
+from fastlin.sources.reader import Request
+from fastlin.sources.scan import open_source
+from fastlin.sources.source import Source
+from fastlin.storage import archive
+from fastlin.storage.atomic import PathLike
+from fastlin.storage.records import Decoder, Encoder, State
+
+if TYPE_CHECKING:
+    from fastlin.inference.summary import Summaries, Summary
+
+
+@dataclass(eq=False)
+class Fit:
+    """All that an estimator has learnt. Each call replaces it whole, so a failed one changes nothing."""
+
+    terms: Terms
+    n_rows: int
+    n_dropped: int
+    state: State | None  # what `partial_fit` continues from
+    result: Solution | Callable[[], Solution]  # or how to solve, once a result is asked for
+
+    @staticmethod
+    def of(state: State, result: Solution | Callable[[], Solution]) -> Fit:
+        """Return the fit that a state stands for."""
+        return Fit(state.terms, state.n_rows, state.n_dropped, state, result)
+
+
+class Regressor(Parameterised):
+    """The base of the estimators."""
+
+    fit_intercept: bool
+    interaction_only: bool
+    n_jobs: int | None
+    progress: bool | str
+    _fit: Fit | None = None
+
+    def predict(self, X: Any) -> Any:
+        """Return one prediction for each row of an array, table or scan.
+
+        A row that `missing="drop"` leaves out gets NaN. Dask input gives a lazy Dask collection.
+        """
+        linear, source = self._solution.linear, self._open(X)
+        schema = linear.terms.schema
+        if hasattr(source, "predict"):
+            return source.predict(linear.predict_all, schema.targets, schema.flat)
+        with self._settings():
+            return self._per_row(linear.predict_all(source))
+
+    def predict_chunks(self, X: Any) -> Iterator[Floats]:
+        """Yield the predictions chunk by chunk, in bounded memory."""
+        linear, chunks, settings = self._solution.linear, iter(self._open(X)), self._settings()
+        with contextlib.closing(settings.bar):
+            while True:
+                with settings.applied():  # not across the yield, where the caller's code runs
+                    if (chunk := next(chunks, None)) is None:
+                        return
+                    predicted = linear.predict(chunk)
+                yield self._per_row(predicted)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return R² on this data, averaged over the targets."""
+        with self._settings():
+            return float(
+                scores_of(
+                    self._solution.linear.total_errors(self._open(X, y, sample_weight, target=True))
+                ).mean()
+            )
+
+    def summary(
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        cov_type: str | None = None,
+        cluster: Any = None,
+        level: float = 0.95,
+    ) -> Summary | Summaries:
+        """Return the coefficients with their standard errors, or one such summary for each target.
+
+        Parameters
+        ----------
+        X, y, sample_weight : optional
+            The data that was fitted. Robust and clustered errors need it for a second pass.
+        cov_type : {"HC0", "HC1", "HC2", "HC3"}, optional
+            "HC1" by default if the data is given. If not, the errors are classical.
+        cluster : array-like or str, optional
+            Each row's cluster, or the name of its column in a scan.
+        level : float
+            The confidence level of the intervals.
+
+        Examples
+        --------
+        >>> X, y = [[0], [1], [2], [3]], [0, 2, 1, 3]
+        >>> fastlin.LinearRegression().fit(X, y).summary(X, y, cov_type="HC0").stderr.round(3)
+        array([0.424, 0.18 ])
+        """
+        from fastlin.inference.report import summarise
+
+        def source() -> Source:
+            return self._open(X, y, sample_weight, cluster, target=True)
+
+        fit, clustered = self._fitted, cluster is not None
+        with self._settings():
+            counts = fit.n_rows, fit.n_dropped
+            return summarise(
+                self._solution,
+                self._method(),
+                counts,
+                parameters.level(level),
+                None if X is None else source,
+                cov_type,
+                clustered,
+            )
+
+    def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Floats:
+        """Return intervals for new observations of weight 1, or with `kind="mean"` for their means.
+
+        The last axis holds the lower and upper bounds: `(n_samples, 2)`, or `(n_samples, n_targets, 2)`.
+        """
+        from fastlin.inference.classical import Inference
+
+        if kind not in ("prediction", "mean"):
+            raise ValueError(f"kind must be 'prediction' or 'mean', not {kind!r}")
+        with self._settings():
+            inference, level = (
+                Inference(self._solution, "predict_interval"),
+                parameters.level(level),
+            )
+            parts = [
+                inference.intervals(chunk, level, kind == "prediction") for chunk in self._open(X)
+            ]
+        return self._per_row(
+            np.concatenate([np.empty((0, self._fitted.terms.n_targets, 2)), *parts])
+        )
+
+    def save(self, path: PathLike) -> None:
+        """Write a file that `fastlin.load` opens. An old file is replaced whole, or not at all."""
+        fit, encoder = self._fitted, Encoder()
+        header = {
+            "class": next(
+                kind.__name__
+                for kind in type(self).__mro__
+                if kind.__module__.startswith("fastlin.")
+            ),
+            "parameters": self._saved_parameters(),
+            "n_rows": fit.n_rows,
+            "n_dropped": fit.n_dropped,
+            "state": fit.state and encoder.state(fit.state),
+            "model": encoder.solution(self._solution),
+        }
+        archive.write(path, header, encoder.arrays)
+
+    @property
+    def coef_(self) -> Floats:
+        """The coefficients in the user's units: `(n_terms,)`, or `(n_targets, n_terms)` for 2-D `y`."""
+        return self._per_target(self._solution.raw[:, self._solution.shown])
+
+    @property
+    def intercept_(self) -> Any:
+        """The intercept, or one for each target."""
+        return self._per_target(self._solution.raw[:, 0])
+
+    @property
+    def term_names_(self) -> NDArray[np.object_]:
+        """The name of each coefficient."""
+        return np.array(self._solution.linear.terms.names, object)[self._solution.shown]
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of input columns."""
+        return len(self._fitted.terms.schema.features)
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The names of the input columns, if they had any."""
+        schema = self._fitted.terms.schema
+        if not schema.named:
+            raise AttributeError("feature_names_in_ is set only if the features have names")
+        return np.array(schema.features, object)
+
+    @property
+    def categories_(self) -> dict[str, list[Label]]:
+        """The levels of each categorical column."""
+        return {name: list(labels) for name, labels in self._fitted.terms.levels.items()}
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """The number of rows of positive weight."""
+        return self._fitted.n_rows
+
+    @property
+    def n_samples_dropped_(self) -> int:
+        """The number of rows that `missing="drop"` left out."""
+        return self._fitted.n_dropped
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fit is not None and self._fit.n_rows > 0
+
+    @classmethod
+    def _restore(cls, header: dict[str, Any], decoder: Decoder) -> Self:
+        model, solution = cls(**header["parameters"]), decoder.solution(header["model"])
+        state = decoder.state(header["state"]) if header["state"] else None
+        model._fit = Fit(
+            solution.linear.terms, int(header["n_rows"]), int(header["n_dropped"]), state, solution
+        )
+        return model
+
+    @property
+    def _fitted(self) -> Fit:
+        if self._fit is None:
+            raise not_fitted(
+                f"this {type(self).__name__} is not fitted yet. Call fit or partial_fit first"
+            )
+        return self._fit
+
+    @property
+    def _solution(self) -> Solution:
+        fit = self._fitted
+        if not isinstance(result := fit.result, Solution):
+            if not fit.n_rows:
+                raise not_fitted(
+                    f"this {type(self).__name__} has seen no rows of positive weight yet"
+                )
+            with Settings(self.n_jobs):
+                result = fit.result = result()
+        return result
+
+    def _settings(self) -> Settings:
+        return Settings(self.n_jobs, self.progress)
+
+    def _open(
+        self, X: Any, y: Any = None, weight: Any = None, groups: Any = None, *, target: bool = False
+    ) -> Source:
+        """Open data to apply the fitted model to."""
+        return self._source(
+            X, y, weight, groups, Request(self._fitted.terms.schema, fitting=False, target=target)
+        )
+
+    def _open_to_fit(
+        self, X: Any, y: Any, weight: Any, groups: Any = None, *, resume: bool = False
+    ) -> Source:
+        """Open data to learn from. If resuming, it must match the columns seen so far."""
+        return self._source(
+            X, y, weight, groups, Request(self._fit.terms.schema if resume and self._fit else None)
+        )
+
+    def _source(self, X: Any, y: Any, weight: Any, groups: Any, request: Request) -> Source:
+        by_name = isinstance(groups, str)
+        request = request._replace(groups=groups if by_name else None, owner=type(self).__name__)
+        return open_source(X, y, weight, request, None if by_name else groups)
+
+    def _objective(self, alpha: Any, standardize: Any) -> Objective:
+        flags = (
+            parameters.flag(self.fit_intercept, "fit_intercept"),
+            parameters.flag(standardize, "standardize"),
+        )
+        return Objective(parameters.sizes(alpha, "alpha"), *flags)
+
+    def _method(self) -> str:
+        alphas = self._solution.objective.alpha
+        return (
+            f"Ridge, alpha {', '.join(f'{alpha:.6g}' for alpha in alphas)}"
+            if any(alphas)
+            else "Least squares"
+        )
+
+    def _saved_parameters(self) -> dict[str, Any]:
+        values = self.get_params()
+        if not isinstance(values.get("random_state"), int | np.integer | None):
+            values["random_state"] = None  # the seed that a generator gave is saved with the state
+        return {name: np.asarray(value).tolist() for name, value in values.items()}
+
+    def _per_row(self, values: Floats) -> Floats:
+        return values[:, 0] if self._fitted.terms.schema.flat else values
+
+    def _per_target(self, values: Floats) -> Any:
+        result = values[0] if self._fitted.terms.schema.flat else values
+        if result.ndim:
+            result = result.copy()
+            result.flags.writeable = False  # writing to it could not change the model
+        return result

@@ -1,0 +1,124 @@
+"""Inference from the moments alone."""
+
+import functools
+
+import numpy as np
+from scipy.special import stdtrit
+
+from fastlin.errors import DataError
+from fastlin.kernels.jit import Floats
+from fastlin.linalg.dd import DD
+from fastlin.linalg.ldl import PivotedLDL
+from fastlin.passes.linear import Linear
+from fastlin.solve.normal import NormalEquations
+from fastlin.solve.objective import Solution
+from fastlin.sources.chunk import Chunk
+
+SEGMENT_CELLS = 1 << 21
+
+
+class Inference:
+    """The factor of an unpenalised fit, as a basis in which its terms are orthonormal.
+
+    Every covariance is formed in that basis, where it is well-conditioned, and then mapped to the
+    user's terms. So neither an offset nor a column's units can change a test.
+    """
+
+    def __init__(self, solution: Solution, purpose: str) -> None:
+        if not supports_inference(solution):
+            raise DataError(
+                f"{purpose} needs an unpenalised exact fit, from more rows than columns. Use LinearRegression"
+            )
+        assert solution.gram and solution.training
+        self.solution, self.gram, self.rss = solution, solution.gram, solution.training.rss
+        self.equations = NormalEquations(self.gram, solution.objective)
+        self.factor = self.equations.factor(0.0)
+        self.whitener = self.equations.shifted(self.factor.whitener())
+        self.df_residual = self.gram.n_rows - self.factor.rank
+        self.variance = self.rss / (self.df_residual if self.df_residual > 0 else np.nan)
+
+    def to_raw(self) -> Floats:
+        """Return each basis vector as coefficients of the user's own terms, the intercept first."""
+        return (
+            self.gram.terms.shifting(0.0, self.gram.shift)
+            .back(self.whitener)
+            .hi[:, : self.gram.terms.n_coef]
+        )
+
+    def effects(self, target: int) -> Floats:
+        """Return the fit's coordinates in the basis, whose squares add up to the fitted sum of squares."""
+        terms, y = self.gram.terms, self.gram.terms.n_coef + target
+        sums = self.gram.sums[y : y + 1]
+        if not self.solution.objective.fit_intercept:
+            sums += self.gram.sums[:1] * self.gram.shift[terms.n_numeric + target]
+        return (sums @ self.whitener.T).hi[0]
+
+    def leverage(self, chunk: Chunk) -> Floats:
+        """Return `x' inv(X'WX) x` for the rows in use."""
+        return np.concatenate(
+            [
+                np.empty(0),
+                *(
+                    _squared_norms(self.solution.linear, part, self._basis)
+                    for part in self._segments(chunk)
+                ),
+            ]
+        )
+
+    def intervals(self, chunk: Chunk, level: float, new_row: bool) -> Floats:
+        """Return the lower and upper bounds, last, for each row and target. Rows that the data cannot speak for get NaN."""
+        leverage = np.full(chunk.length, np.nan)
+        leverage[chunk.rows] = np.where(self._estimable(chunk), self.leverage(chunk), np.nan)
+        half = critical_value(level, self.df_residual) * np.sqrt(
+            np.outer(leverage + new_row, self.variance)
+        )
+        predicted = self.solution.linear.predict(chunk)
+        return np.stack([predicted - half, predicted + half], axis=-1)
+
+    def _estimable(self, chunk: Chunk) -> Floats | bool:
+        """Tell which rows obey the dependences of the fitted data. For others, the fit is arbitrary."""
+        if (
+            not isinstance(self.factor, PivotedLDL)
+            or not len(self.factor.dependent)
+            or not len(chunk.rows)
+        ):
+            return True
+        null = self.factor.null_space()[0]
+        noise = np.abs(null.hi) @ self.factor.noise
+        rows = self.equations.shifted(null).hi[:, : self.gram.terms.n_coef] / noise[:, None] / 1e3
+        with np.errstate(over="ignore"):
+            return (
+                np.concatenate(
+                    [
+                        _squared_norms(self.solution.linear, part, np.clip(rows, -1e100, 1e100))
+                        for part in self._segments(chunk)
+                    ]
+                )
+                <= 1
+            )
+
+    @functools.cached_property
+    def _basis(self) -> Floats:
+        return self.whitener.hi[:, : self.gram.terms.n_coef].copy()
+
+    def _segments(self, chunk: Chunk) -> list[Chunk]:
+        return list(chunk.segments(max(256, SEGMENT_CELLS // self.gram.terms.size)))
+
+    def in_basis(self, sums: DD) -> Floats:
+        """Return sums of products of the shifted terms as those of the basis."""
+        return (self.whitener @ sums @ self.whitener.T).hi
+
+
+def supports_inference(solution: Solution) -> bool:
+    """Tell whether standard errors would mean what they seem to."""
+    return solution.gram is not None and not any(solution.objective.alpha)
+
+
+def critical_value(level: float, df: float) -> float:
+    """Return the two-sided quantile of Student's t."""
+    return -stdtrit(df, (1 - level) / 2)
+
+
+def _squared_norms(linear: Linear, chunk: Chunk, rows: Floats) -> Floats:
+    values = linear.combine(chunk, rows)
+    return np.einsum("ij,ij->i", values, values)

@@ -1,0 +1,139 @@
+"""The summary of a fit: what it holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastlin.inference import table
+from fastlin.kernels.jit import Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary:
+    """The coefficients of one target, and how sure they are. It prints as a table.
+
+    Arrays have the intercept first, if there is one. What a fit cannot support is NaN.
+
+    Attributes
+    ----------
+    terms : list of str
+    coef, stderr, t, p : ndarray of shape (n_terms,)
+    ci : ndarray of shape (n_terms, 2)
+    cov : ndarray of shape (n_terms, n_terms), or None for a fit that has no standard errors
+    residual_sd, r2, adjusted_r2 : float
+    uncentred_r2 : float or None
+        Only for a fit with no intercept.
+    f, f_p : float
+        The Wald test that every coefficient but the intercept is zero, under `cov`.
+    df_model, df_residual : float
+        For a penalised fit, the effective degrees of freedom.
+
+    Examples
+    --------
+    >>> summary = fastlin.LinearRegression().fit([[0], [1], [2], [3]], [0, 2, 1, 3]).summary()
+    >>> summary.terms, summary.stderr.round(3)
+    (['intercept', 'x0'], array([0.794, 0.424]))
+    """
+
+    method: str
+    target: str
+    n_samples: int
+    n_dropped: int
+    terms: list[str]
+    coef: Floats
+    stderr: Floats
+    t: Floats
+    p: Floats
+    ci: Floats
+    level: float
+    cov: Floats | None = None
+    cov_type: str | None = None
+    r2: float = np.nan
+    uncentred_r2: float | None = None
+    adjusted_r2: float = np.nan
+    residual_sd: float = np.nan
+    f: float = np.nan
+    f_p: float = np.nan
+    df_model: float = np.nan
+    df_residual: float = np.nan
+
+    def to_frame(self) -> Any:
+        """Return the table of coefficients as a pandas data frame."""
+        import pandas as pd
+
+        columns = {"coef": self.coef, "stderr": self.stderr, "t": self.t, "p": self.p}
+        return pd.DataFrame(
+            {**columns, "ci_low": self.ci[:, 0], "ci_high": self.ci[:, 1]},
+            pd.Index(self.terms, name="term"),
+        )
+
+    def __repr__(self) -> str:
+        return table.as_text(*self._layout())
+
+    def _repr_html_(self) -> str:
+        return table.as_html(*self._layout())
+
+    def _layout(self) -> tuple[list[str], list[list[str]], list[str]]:
+        dropped = f" ({self.n_dropped:,} dropped for missing values)" * bool(self.n_dropped)
+        facts = {
+            "R²": (self.r2, ".6f"),
+            "uncentred R²": (self.uncentred_r2, ".6f"),
+            "adjusted R²": (self.adjusted_r2, ".6f"),
+            "residual SD": (self.residual_sd, ".6g"),
+            "residual df": (self.df_residual, ",.0f") if self.cov_type else (None, ""),
+            "effective df": (None, "") if self.cov_type else (self.df_model, ".2f"),
+            "F": (self.f, ".5g"),
+            "p of F": (self.f_p, ".2g"),
+        }
+        known = [
+            f"{name} {value:{spec}}"
+            for name, (value, spec) in facts.items()
+            if value is not None and not np.isnan(value)
+        ]
+        heading = [
+            f"{self.method}: {self.target} on {self.n_samples:,} rows{dropped}",
+            ", ".join(known[:4]),
+            ", ".join(known[4:]),
+        ]
+        if not self.cov_type:
+            rows = [
+                ["term", "coef"],
+                *([term, f"{coef:.8g}"] for term, coef in zip(self.terms, self.coef, strict=True)),
+            ]
+            return (
+                heading,
+                rows,
+                ["No standard errors or p-values: for this kind of fit they would mislead."],
+            )
+        tail = 100 * (1 - self.level) / 2
+        rows = [["term", "coef", "stderr", "t", "p", f"{tail:.4g}%", f"{100 - tail:.4g}%"]]
+        for term, *values in zip(
+            self.terms, self.coef, self.stderr, self.t, self.p, *self.ci.T, strict=True
+        ):
+            cells = [
+                format(value, spec)
+                for value, spec in zip(
+                    values, (".6g", ".3g", ".3g", ".2g", ".4g", ".4g"), strict=True
+                )
+            ]
+            rows.append([term, *("-" if cell == "nan" else cell for cell in cells)])
+        notes = [f"Standard errors: {self.cov_type}."]
+        return (
+            heading,
+            rows,
+            notes
+            + ["A dash marks what the data does not identify."] * bool(np.isnan(self.stderr).any()),
+        )
+
+
+class Summaries(tuple[Summary, ...]):
+    """One summary for each target, printed in turn."""
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self))
+
+    def _repr_html_(self) -> str:
+        return "".join(summary._repr_html_() for summary in self)

@@ -1,0 +1,42 @@
+"""Weighted means and variances, merged block by block with Chan's formula.
+
+A table of statistics has a column for each term and three rows: total weight, mean, and the sum
+of squared deviations.
+"""
+
+import numpy as np
+
+from fastlin.kernels.jit import OutMatrix, OutVector, helper, kernel
+from fastlin.kernels.pack import Feed, pack
+from fastlin.kernels.vectors import dot, weighted_sums
+
+
+@kernel
+def describe(feed: Feed, first: int, last: int, stats: OutMatrix) -> None:
+    """Merge the rows `first:last` into the statistics of every packed term."""
+    for top in range(first, last, feed.block):
+        rows = min(feed.block, last - top)
+        pack(feed, top, rows)
+        absorb(feed, rows, np.int64(0), stats)
+
+
+@helper
+def absorb(feed: Feed, rows: int, start: int, stats: OutMatrix) -> None:
+    """Merge the panel's terms from `start` on into `stats`. A bad weight leaves NaN."""
+    weights, heaviest, weight = feed.panel[feed.weights], 0, float(rows)
+    if feed.weights:
+        weight = dot(weights, feed.panel[0], rows)
+        for r in range(rows):
+            heaviest = r if weights[r] > weights[heaviest] else heaviest
+            weight = np.nan if weights[r] < 0.0 else weight
+    for j in range(feed.n_packed - start):
+        # Deviations from one of the values are exactly zero for a constant.
+        values: OutVector = feed.panel[start + j]
+        first, second = weighted_sums(values, weights, values[heaviest], rows)
+        stats[2, j] += second
+        if weight != 0.0:
+            gap = values[heaviest] + first / weight - stats[1, j]
+            share = weight / (stats[0, j] + weight)
+            stats[2, j] += stats[0, j] * share * gap * gap - first * (first / weight)
+            stats[1, j] += share * gap
+            stats[0, j] += weight

@@ -1,0 +1,138 @@
+"""The Gram kernel: the lower triangle of `panel @ panel.T`, block after block.
+
+The blocking follows BLIS. A strip of four terms stays in L1 while a band of terms streams past it
+from L2. Sums are kept strip by strip, high and low parts side by side, so that a tile updates
+consecutive cache lines. The tiles prefetch the next block, which hides the read from memory.
+"""
+
+import numpy as np
+
+from fastlin.kernels.double_double import add_at, multiply
+from fastlin.kernels.jit import IndexTable, Indices, OutStack, OutVector, Stack, helper, kernel
+from fastlin.kernels.pack import Feed, pack
+from fastlin.kernels.tiles import FAST_HEIGHT, PRECISE_HEIGHT, STRIP, fast_tile, precise_tile
+from fastlin.kernels.vectors import dot
+
+UNDERFLOW = 1e-300  # stands in for a sum of squares that is not zero but rounds to it
+
+
+@kernel
+def accumulate(
+    feed: Feed,
+    first: int,
+    last: int,
+    runs: IndexTable,
+    fetches: IndexTable,
+    precise: bool,
+    norms: OutVector,
+    sums: OutStack,
+    levels: OutStack,
+) -> int:
+    """Add the rows `first:last` to `sums`, and return how many have a positive weight.
+
+    A row of `runs` is a strip's first term and the range of terms to multiply it by. A row of
+    `fetches` is what one tile prefetches: an address, its advance for each row of data, and its
+    advance for each step of the tile. `levels` takes the indicators' rows of the Gram matrix.
+    """
+    panel, count = feed.panel, 0
+    tallest = PRECISE_HEIGHT if precise else FAST_HEIGHT
+    for top in range(first, last, feed.block):
+        rows = min(feed.block, last - top)
+        padded = pack(feed, top, rows)
+        count += _weigh(feed, padded) if feed.weights else rows
+        if levels.shape[1]:
+            for c in range(len(feed.codes)):
+                tally(feed, rows, panel[0], feed.codes[c], feed.n_dense, levels)
+        if precise:
+            _measure(feed, padded, norms, sums)
+        t = 0
+        for run in range(len(runs)):
+            j, i, stop = runs[run, 0], runs[run, 1], runs[run, 2]
+            while i < stop:
+                ahead, pace = fetches[t, 0] + (top + rows) * fetches[t, 1], fetches[t, 2]
+                t = min(t + 1, len(fetches) - 1)
+                # A tile of height 1 cannot hide the FMA's latency, so avoid leaving one over.
+                height = (tallest + 1) // 2 if stop - i == tallest + 1 else min(tallest, stop - i)
+                if precise:
+                    precise_tile(panel, norms, sums, i, j, height, padded, ahead, pace)
+                else:
+                    height = 0 if i == j else height
+                    fast_tile(panel, norms, sums, i, j, height, padded, ahead, pace)
+                i += height if height else STRIP
+    return count
+
+
+@kernel
+def collect(sums: Stack, n_dense: int, n_packed: int, gram: OutStack) -> None:
+    """Add strips of sums to both triangles of `gram`, whose indicators lie before the targets."""
+    gap = gram.shape[1] - n_packed
+    for strip in range(0, n_packed, STRIP):
+        for i in range(strip, n_packed):
+            row = i if i < n_dense else i + gap
+            for j in range(strip, min(strip + STRIP, i + 1)):
+                if j < n_dense or j == i:
+                    column = j if j < n_dense else row
+                    cell = (
+                        sums[strip // STRIP, i, j - strip],
+                        sums[strip // STRIP, i, j - strip + STRIP],
+                    )
+                    add_at(gram, row, column, cell)
+                    gram[0, column, row], gram[1, column, row] = (
+                        gram[0, row, column],
+                        gram[1, row, column],
+                    )
+
+
+@kernel
+def sum_by_group(feed: Feed, first: int, last: int, groups: Indices, table: OutStack) -> None:
+    """Add each row's terms, times its weight, to its group's row of `table`."""
+    for top in range(first, last, feed.block):
+        rows = min(feed.block, last - top)
+        pack(feed, top, rows)
+        tally(feed, rows, feed.panel[feed.weights], groups, np.int64(0), table)
+
+
+@helper
+def tally(
+    feed: Feed, rows: int, factors: OutVector, labels: Indices, lowest: int, table: OutStack
+) -> None:
+    """Add `factors[r]` times each packed row to its label's row of `table`, in double-double.
+
+    This is an indicator's product with every term, at a cost that does not grow with the levels.
+    """
+    panel, gap = feed.panel, table.shape[2] - feed.n_packed
+    for r in range(rows):
+        at = np.uint64(feed.index[r])
+        label, factor = np.uint64(labels[at] - lowest), (factors[r], 0.0)
+        if factors[r] == 0.0:
+            continue
+        for j in range(feed.n_packed):
+            column = np.uint64(j if j < feed.n_dense else j + gap)
+            add_at(table, label, column, multiply(factor, (panel[j, r], 0.0)))
+        for c in range(len(feed.codes)):
+            add_at(table, label, np.uint64(feed.codes[c, at]), multiply(factor, (panel[0, r], 0.0)))
+
+
+@helper
+def _weigh(feed: Feed, rows: int) -> int:
+    """Scale each row by the root of its weight. A negative weight turns into NaN."""
+    panel, weights, count = feed.panel, feed.panel[feed.weights], 0
+    for r in range(rows):
+        count += weights[r] > 0.0
+        panel[0, r] = np.sqrt(weights[r])
+    for j in range(1, feed.n_packed):
+        term = panel[j]
+        for r in range(rows):
+            term[r] *= panel[0, r]
+    return count
+
+
+@helper
+def _measure(feed: Feed, rows: int, norms: OutVector, sums: OutStack) -> None:
+    for j in range(feed.n_packed):
+        term, lost = feed.panel[j], False
+        norms[j] = np.sqrt(dot(term, term, rows))
+        if norms[j] == 0.0:
+            for r in range(rows):
+                lost |= term[r] != 0.0
+            sums[j // STRIP, j, j % STRIP] += UNDERFLOW * lost

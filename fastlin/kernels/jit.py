@@ -1,0 +1,86 @@
+"""The one compilation policy, and the array types that kernels are annotated with."""
+
+import contextlib
+import functools
+import hashlib
+import typing
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, ParamSpec, TypeVar
+
+import numba
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+# Inputs are typed read-only, so that writable and read-only arrays share one compilation.
+Vector = Annotated[Floats, types.Array(types.float64, 1, "C", readonly=True)]
+Matrix = Annotated[Floats, types.Array(types.float64, 2, "C", readonly=True)]
+Stack = Annotated[Floats, types.Array(types.float64, 3, "C", readonly=True)]
+Indices = Annotated[Ints, types.Array(types.int64, 1, "C", readonly=True)]
+IndexTable = Annotated[Ints, types.Array(types.int64, 2, "C", readonly=True)]
+OutVector = Annotated[Floats, types.float64[::1]]
+OutMatrix = Annotated[Floats, types.float64[:, ::1]]
+OutStack = Annotated[Floats, types.float64[:, :, ::1]]
+OutIndices = Annotated[Ints, types.int64[::1]]
+OutIndexTable = Annotated[Ints, types.int64[:, ::1]]
+OutBytes = Annotated[NDArray[np.uint8], types.uint8[::1]]
+
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+
+# Callers own all memory, so reference counting is off. Threads are Python's own, because
+# Numba's threading layers are not all safe under fork or concurrent callers.
+_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile an entry point on first use, for its annotated types alone, and cache it on disk."""
+
+    @functools.cache
+    def compiled() -> Any:
+        # Numba watches only the function's own file. The digest covers what it calls, too.
+        function.__qualname__ += f"_{_source_digest()}"
+        dispatcher = numba.njit(**_OPTIONS)(function)  # type: ignore[call-overload]
+        with contextlib.suppress(RuntimeError):  # raised where no cache folder is writable
+            dispatcher.enable_caching()
+        dispatcher.compile(_argument_types(function))
+        dispatcher.disable_compile()
+        return dispatcher
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        return compiled()(*args, **kwargs)
+
+    return call
+
+
+def helper(function: Callable[P, R], **options: Any) -> Callable[P, R]:
+    """Compile a function that only kernels call."""
+    return numba.njit(**_OPTIONS, **options, no_cpython_wrapper=True)(function)  # type: ignore[call-overload]
+
+
+def reduction(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a helper whose sums may be reordered, so that they vectorise."""
+    return helper(function, fastmath={"reassoc", "contract"})
+
+
+def _argument_types(annotated: Any) -> tuple[types.Type, ...]:
+    hints = typing.get_type_hints(annotated, include_extras=True)
+    return tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
+
+
+def _numba_type(hint: Any) -> types.Type:
+    if typing.get_origin(hint) is Annotated:
+        return hint.__metadata__[0]
+    return _SCALARS.get(hint) or types.NamedTuple(_argument_types(hint), hint)
+
+
+@functools.cache
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]

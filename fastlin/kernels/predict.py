@@ -1,0 +1,69 @@
+"""Linear combinations of the packed terms: predictions and their errors."""
+
+import numpy as np
+
+from fastlin.kernels.describe import absorb
+from fastlin.kernels.jit import Matrix, OutMatrix, OutVector, helper, kernel
+from fastlin.kernels.pack import Feed, pack
+from fastlin.kernels.tiles import combine_tile
+from fastlin.kernels.vectors import dot, weighted_sums
+
+
+@kernel
+def predict(
+    feed: Feed, first: int, last: int, coef: Matrix, values: OutMatrix, out: OutVector
+) -> bool:
+    """Write the predictions for the rows `first:last` to `out`. Tell if all are finite."""
+    check = 0.0
+    for top in range(first, last, feed.block):
+        rows = min(feed.block, last - top)
+        pack(feed, top, rows)
+        combine(feed, coef, rows, values)
+        check += 0.0 * dot(values[0], feed.panel[0], rows)
+        block = out[(top - first) * len(coef) :]
+        if len(coef) == 1:
+            for r in range(rows):
+                block[r] = values[0, r]
+        else:
+            for r in range(rows):
+                for k in range(len(coef)):
+                    block[np.uint64(r * len(coef) + k)] = values[k, r]
+    return check == 0.0
+
+
+@kernel
+def squared_errors(
+    feed: Feed,
+    first: int,
+    last: int,
+    coef: Matrix,
+    values: OutMatrix,
+    rss: OutVector,
+    stats: OutMatrix,
+) -> None:
+    """Add the rows' weighted squared residuals to `rss`, and merge their targets into `stats`."""
+    for top in range(first, last, feed.block):
+        rows = min(feed.block, last - top)
+        pack(feed, top, rows)
+        combine(feed, coef, rows, values)
+        for k in range(len(coef)):
+            residual, target = values[k], feed.panel[feed.n_dense + k]
+            for r in range(rows):
+                residual[r] -= target[r]
+            rss[k] += weighted_sums(residual, feed.panel[feed.weights], 0.0, rows)[1]
+        absorb(feed, rows, feed.n_dense, stats)
+
+
+@helper
+def combine(feed: Feed, coef: Matrix, rows: int, values: OutMatrix) -> None:
+    """Set `values[k, r]` to `coef[k]` times the terms of packed row `r`, indicators included."""
+    k = 0
+    while k < len(coef):
+        count = 4 if len(coef) - k >= 4 else min(len(coef) - k, 2)
+        combine_tile(coef, feed.panel, values, k, count, feed.n_dense, rows)
+        k += count
+    for c in range(len(feed.codes)):
+        for r in range(rows):
+            level = np.uint64(feed.codes[c, np.uint64(feed.index[r])])
+            for k in range(len(coef)):
+                values[k, r] += coef[k, level]

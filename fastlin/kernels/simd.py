@@ -1,0 +1,203 @@
+"""A small language for explicit SIMD code, on top of LLVM's vector types.
+
+A function under `@emitted` runs once, at compile time, and its arithmetic writes instructions.
+So a Python loop is unrolled, a list of vectors is a set of registers, and `code.loop` is a loop
+in the machine code.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+F64, I32, I64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
+
+
+class Target(NamedTuple):
+    """The vector unit that code is generated for."""
+
+    lanes: int
+    registers: int
+
+
+AVX512, AVX2, NEON, SSE2 = Target(8, 32), Target(4, 16), Target(2, 32), Target(2, 16)
+
+
+def _numba_target() -> Target:
+    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
+    if not triple.startswith("x86"):
+        return NEON
+    enabled = features.split(",")
+    return AVX512 if "+avx512f" in enabled else AVX2 if "+avx" in enabled else SSE2
+
+
+TARGET = _numba_target()
+
+
+def _operator(on_floats: str, on_integers: str) -> Callable[[Value, Value | float], Value]:
+    def apply(left: Value, right: Value | float) -> Value:
+        operand = right.ir if isinstance(right, Value) else left.ir.type(right)
+        name = on_integers if isinstance(left.ir.type, ir.IntType) else on_floats
+        return Value(left.builder, getattr(left.builder, name)(left.ir, operand))
+
+    return apply
+
+
+class Value:
+    """A number or a vector, in a register."""
+
+    def __init__(self, builder: ir.IRBuilder, value: Any) -> None:
+        self.builder, self.ir = builder, value
+
+    __add__ = _operator("fadd", "add")
+    __sub__ = _operator("fsub", "sub")
+    __mul__ = _operator("fmul", "mul")
+    __floordiv__ = _operator("", "udiv")
+    __mod__ = _operator("", "urem")
+
+    def shuffle(self, other: Value, lanes: Sequence[int]) -> Value:
+        """Pick lanes from the concatenation of two vectors."""
+        mask = ir.VectorType(I32, len(lanes))(list(lanes))
+        return Value(self.builder, self.builder.shuffle_vector(self.ir, other.ir, mask))
+
+    def splat(self, lanes: int) -> Value:
+        """Repeat a number across a vector."""
+        empty = ir.VectorType(self.ir.type, 1)(ir.Undefined)
+        single = Value(self.builder, self.builder.insert_element(empty, self.ir, I32(0)))
+        return single.shuffle(single, [0] * lanes)
+
+    def load(self, element: ir.Type, lanes: int | None = None) -> Value:
+        """Read from this address, which need not be aligned."""
+        kind = ir.VectorType(element, lanes) if lanes else element
+        pointer = self.builder.inttoptr(self.ir, kind.as_pointer())
+        return Value(self.builder, self.builder.load(pointer, align=1))
+
+
+class Array:
+    """A C-ordered array argument, indexed without bounds checks."""
+
+    def __init__(self, builder: ir.IRBuilder, struct: Any) -> None:
+        self.builder, self.data = builder, struct.data
+        self.shape = [Value(builder, n) for n in cgutils.unpack_tuple(builder, struct.shape)]
+
+    def load(self, *index: Value | int, lanes: int | None = None) -> Value:
+        """Read an element, or a vector that starts there."""
+        element = self.data.type.pointee
+        pointer = self._pointer(index, ir.VectorType(element, lanes) if lanes else element)
+        return Value(self.builder, self.builder.load(pointer, align=1))
+
+    def store(self, *index: Value | int, value: Value) -> None:
+        """Write an element, or a vector that starts there."""
+        self.builder.store(value.ir, self._pointer(index, value.ir.type), align=1)
+
+    def _pointer(self, index: Sequence[Value | int], kind: ir.Type) -> Any:
+        offset = Value(self.builder, I64(0))
+        for size, i in zip(self.shape, index, strict=True):
+            offset = offset * size + i
+        return self.builder.bitcast(self.builder.gep(self.data, [offset.ir]), kind.as_pointer())
+
+
+class Variable:
+    """A register whose value changes inside a loop."""
+
+    def __init__(self, start: Value) -> None:
+        self.builder = start.builder
+        self.slot = cgutils.alloca_once_value(self.builder, start.ir)
+
+    @property
+    def value(self) -> Value:
+        """What the register holds now."""
+        return Value(self.builder, self.builder.load(self.slot))
+
+    @value.setter
+    def value(self, new: Value) -> None:
+        self.builder.store(new.ir, self.slot)
+
+
+class Code:
+    """Control flow, and the instructions that have no Python operator."""
+
+    def __init__(self, builder: ir.IRBuilder) -> None:
+        self.builder = builder
+
+    def zeros(self, lanes: int) -> Value:
+        """Return a vector of zeros."""
+        return Value(self.builder, F64(0.0)).splat(lanes)
+
+    @contextlib.contextmanager
+    def loop(self, stop: Value, step: int = 1) -> Iterator[Value]:
+        """Loop over `range(0, stop, step)`, exactly as written."""
+        with cgutils.for_range_slice(self.builder, I64(0), stop.ir, I64(step)) as (index, _):
+            yield Value(self.builder, index)
+            latch = self.builder.block
+        # Unrolling a full register tile only adds spills and compile time.
+        module = self.builder.module
+        name = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
+        node = ir.MDValue(module, [], name=str(len(module.metadata)))
+        node.operands = (node, name)
+        latch.terminator.set_metadata("llvm.loop", node)
+
+    def cases(self, selector: Value, choices: Sequence[int]) -> Iterator[int]:
+        """Emit the body once for each choice, and run the one that `selector` equals."""
+        end = self.builder.append_basic_block()
+        switch = self.builder.switch(selector.ir, end)
+        for choice in choices:
+            block = self.builder.append_basic_block()
+            switch.add_case(choice, block)
+            self.builder.position_at_end(block)
+            yield choice
+            self.builder.branch(end)
+        self.builder.position_at_end(end)
+
+    def call(self, name: str, *operands: Value) -> Value:
+        """Apply an LLVM intrinsic whose result has the type of its first operand."""
+        kind = operands[0].ir.type
+        suffix = f"v{kind.count}f64" if isinstance(kind, ir.VectorType) else kind.intrinsic_name
+        return self._call(f"llvm.{name}.{suffix}", kind, [operand.ir for operand in operands])
+
+    def prefetch(self, address: Value) -> None:
+        """Start to fetch a cache line. A prefetch never faults, whatever the address."""
+        pointer = self.builder.inttoptr(address.ir, ir.IntType(8).as_pointer())
+        read, second_level, data = I32(0), I32(2), I32(1)
+        self._call("llvm.prefetch.p0", ir.VoidType(), [pointer, read, second_level, data])
+
+    def _call(self, name: str, result: ir.Type, operands: list[Any]) -> Value:
+        signature = ir.FunctionType(result, [operand.type for operand in operands])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return Value(self.builder, self.builder.call(function, operands))
+
+
+def emitted(generate: Callable[..., Value | None]) -> Any:
+    """Turn `generate(code, *arguments)` into a function that kernels call with the arguments.
+
+    One that is annotated to return a `Value` returns the type of its first argument, or an
+    integer if that is an array.
+    """
+    returns = inspect.signature(generate).return_annotation not in (None, "None")
+
+    def typer(_: Any, *arguments: Any) -> Any:
+        kinds = [types.int64 if isinstance(a, types.Integer) else a for a in arguments]
+        result = types.int64 if isinstance(kinds[0], types.Array) else kinds[0]
+
+        def codegen(context: Any, builder: ir.IRBuilder, _: Any, packed: Any) -> Any:
+            operands = [
+                Array(builder, context.make_array(kind)(context, builder, value))
+                if isinstance(kind, types.Array)
+                else Value(builder, value)
+                for kind, value in zip(kinds, cgutils.unpack_tuple(builder, packed[0]), strict=True)
+            ]
+            value = generate(Code(builder), *operands)
+            return context.get_dummy_value() if value is None else value.ir
+
+        return (result if returns else types.void)(types.StarArgTuple.from_types(kinds)), codegen
+
+    typer.__name__ = generate.__name__
+    return intrinsic(typer)

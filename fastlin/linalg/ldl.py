@@ -1,0 +1,86 @@
+"""The factorisation for singular and ill-conditioned matrices, and the choice between the two."""
+
+import numpy as np
+
+from fastlin.kernels import ldl as kernels
+from fastlin.kernels.jit import Floats, Ints
+from fastlin.linalg.cholesky import Cholesky
+from fastlin.linalg.dd import DD
+from fastlin.runtime import threads
+
+NOISE_FLOOR = 2.0**-43  # of a column's norm: what precise moments cannot tell from zero
+REFINABLE = 1e-10  # the smallest scaled eigenvalue for which float64 Cholesky refines quickly
+
+
+class PivotedLDL:
+    """A double-double factor of `matrix[columns][:, columns]` that leaves out dependent columns.
+
+    `noise` is the uncertainty in the norm of each column of the data behind the matrix.
+    """
+
+    def __init__(self, matrix: DD, columns: Ints, noise: Floats) -> None:
+        self.matrix, self.noise = matrix, noise
+        n, order = len(columns), columns.copy()
+        upper, pivots, beta = (
+            DD.zeros(n, n),
+            DD(matrix.parts[:, None, columns, columns]),
+            np.empty(n),
+        )
+        rank, end, budget = 0, n, 1 + threads.SLICE_COST // (1 + n * n)
+        while rank < end:
+            rank, end = kernels.eliminate(
+                matrix.parts, noise, order, upper.parts, pivots.parts, beta, rank, end, budget
+            )
+        self.rank, self.columns, self.dependent = rank, order[:rank], order[rank:]
+        self.upper, self.coupling = upper[:rank, :rank], upper[:rank, rank:].T
+        self.lower, self.pivots = self.upper.T, pivots[:, :rank]
+
+    def solve(self, rows: DD) -> DD:
+        """Solve `x @ matrix = rows` on the kept columns, with `x` zero elsewhere."""
+        return self._back(_substitute(self.upper, rows[:, self.columns], True) / self.pivots)
+
+    def whitener(self) -> DD:
+        """Return `rank` rows `W` for which `W @ matrix @ W.T` is the identity."""
+        return self._back(DD.of(np.diag(self.pivots.hi[0] ** -0.5)))
+
+    def null_space(self) -> tuple[DD, Floats]:
+        """Return a null vector for each dependent column, and the uncertainty of each entry."""
+        vectors = -self._back(self.coupling)
+        own = np.arange(len(vectors)), self.dependent
+        vectors.hi[own] = 1.0
+        norms = np.sqrt(np.abs(self.matrix.hi.diagonal()))
+        errors = (np.abs(vectors.hi) @ self.noise)[:, None] / np.where(norms > 0, norms, 1.0)
+        errors[own] = 0.0
+        # An entry within the noise would be blown up by a column of small scale.
+        significant = np.abs(vectors.hi) > errors
+        return DD(vectors.parts * significant), errors * significant
+
+    def _back(self, rows: DD) -> DD:
+        result = DD.zeros(len(rows), len(self.matrix))
+        result[:, self.columns] = _substitute(self.lower, rows, False)
+        return result
+
+
+Factor = Cholesky | PivotedLDL
+
+
+def factorise(matrix: DD, columns: Ints, noise: Floats | float = 0.0) -> Factor:
+    """Factor in float64 if that is provably enough, and in double-double if not."""
+    norms = np.sqrt(np.abs(matrix.hi.diagonal()))
+    noise = np.maximum(noise, NOISE_FLOOR * norms + 1e-200)
+    quick = Cholesky(matrix, columns)
+    relative = noise[columns] * quick.scale
+    if quick.scale.all() and quick.least > max(REFINABLE, 8 * (relative @ relative)):
+        return quick
+    return PivotedLDL(matrix, columns, noise)
+
+
+def _substitute(triangle: DD, rows: DD, forward: bool) -> DD:
+    result = rows.copy()
+
+    def task(slices: threads.Slices) -> None:
+        for first, last in slices:
+            kernels.substitute(triangle.parts, result.parts, forward, first, last)
+
+    threads.share(task, range(len(rows)), triangle.hi.size + 1)
+    return result

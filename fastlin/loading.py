@@ -1,0 +1,37 @@
+"""`fastlin.load`."""
+
+from typing import Any
+
+from fastlin.estimators.exact import LinearRegression, Ridge
+from fastlin.estimators.gd import GDRegressor
+from fastlin.estimators.ridge_cv import RidgeCV
+from fastlin.moments import Moments
+from fastlin.storage import archive
+from fastlin.storage.atomic import PathLike
+from fastlin.storage.records import Decoder
+
+CLASSES: dict[str, Any] = {
+    kind.__name__: kind for kind in (LinearRegression, Ridge, RidgeCV, GDRegressor, Moments)
+}
+
+
+def load(path: PathLike) -> Any:
+    """Open a saved estimator or `Moments`. No code in the file is ever run.
+
+    Parameters
+    ----------
+    path : str or path-like
+
+    Returns
+    -------
+    The object that was saved. It predicts the same bits, and can go on with `partial_fit`.
+
+    Examples
+    --------
+    >>> fastlin.LinearRegression().fit([[0], [1]], [1, 3]).save("line.npz")
+    >>> fastlin.load("line.npz").predict([[2]])
+    array([5.])
+    """
+    return archive.read(
+        path, lambda file: CLASSES[file.header["class"]]._restore(file.header, Decoder(file))
+    )

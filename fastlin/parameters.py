@@ -1,0 +1,65 @@
+"""Checks on what users pass as parameters. Each returns the plain Python value."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from fastlin.passes.terms import MAX_DEGREE
+
+
+def flag(value: Any, name: str) -> bool:
+    """Check a boolean."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def count(value: Any, name: str, least: int = 1, most: float = math.inf) -> int:
+    """Check an integer."""
+    if (
+        not isinstance(value, int | np.integer)
+        or isinstance(value, bool)
+        or not least <= value <= most
+    ):
+        bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise ValueError(f"{name} must be an integer {bounds}, not {value!r}")
+    return int(value)
+
+
+def degree(value: Any) -> int:
+    """Check a polynomial degree."""
+    return count(value, "degree", most=MAX_DEGREE)
+
+
+def size(value: Any, name: str) -> float:
+    """Check a number that is finite and not negative."""
+    if not isinstance(value, float | numbers.Real) or not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} must be a finite number that is not negative, not {value!r}")
+    return float(value)
+
+
+def sizes(values: Any, name: str) -> tuple[float, ...]:
+    """Check one such number, or a list of them."""
+    checked = tuple(
+        size(value, name)
+        for value in ([values] if type(values) is float else np.atleast_1d(values).tolist())
+    )
+    if not checked:
+        raise ValueError(f"{name} is empty")
+    return checked
+
+
+def level(value: Any) -> float:
+    """Check a confidence level."""
+    if not isinstance(value, numbers.Real) or not 0 < float(value) < 1:
+        raise ValueError(f"level must lie between 0 and 1, not {value!r}")
+    return float(value)
+
+
+def seed(random_state: Any) -> int:
+    """Return a seed from an integer, a NumPy generator, or None for a fresh one."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    return int(np.random.default_rng(random_state).integers(2**53))

@@ -1,0 +1,1 @@
+"""Passes over the data: from chunks, through the kernels, to sums and predictions."""

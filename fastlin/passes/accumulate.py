@@ -1,0 +1,137 @@
+"""Adding rows to the moments: in which segments, about which shift, and with which tile.
+
+The fast tile errs by a few epsilons of the diagonal. That is accepted only while the total is so
+well-conditioned that no solution can notice. Otherwise the segment is redone with the precise
+tile while its rows are still in hand, so one pass always suffices.
+"""
+
+import dataclasses
+
+import numpy as np
+
+from fastlin.errors import DataError
+from fastlin.linalg.cholesky import Cholesky
+from fastlin.passes.gram import Gram
+from fastlin.passes.products import add_products, row_cost
+from fastlin.passes.spread import TOO_LARGE, sample_inputs, settle
+from fastlin.passes.terms import Terms
+from fastlin.sources.chunk import Chunk
+from fastlin.sources.source import Source
+
+LEAST_EIGENVALUE = 1e-5  # of the scaled moments: keeps the coefficients within 1e-9
+LEAST_RESIDUAL = 1e-8  # as a share of the target's sum of squares: keeps 7 digits of the RSS
+LARGEST_SUM = 1e280
+SMALL_COST = 150_000  # cycles below which the precise tile costs less than deciding against it
+PROBE_ROWS, SEGMENT_CELLS = 4096, 1 << 26
+
+
+def gather(
+    source: Source, degree: int, interaction_only: bool, start: Gram | None = None
+) -> Gram | None:
+    """Return `start` with the source's rows added, or None if there are no chunks at all."""
+    if start and (start.terms.degree, start.terms.interaction_only) != (degree, interaction_only):
+        raise DataError(
+            "degree and interaction_only cannot change between calls of partial_fit. Call fit to start anew"
+        )
+
+    def work(part: Source, gram: Gram | None) -> Gram | None:
+        for chunk in part:
+            gram = accumulate(
+                gram or Gram.empty(Terms(chunk.schema, degree, interaction_only)), chunk
+            )
+            if dropped := chunk.length - len(chunk.rows):
+                gram = dataclasses.replace(gram, n_dropped=gram.n_dropped + dropped)
+        return gram
+
+    return source.extend(work, Gram.__add__, start)
+
+
+def accumulate(gram: Gram, chunk: Chunk) -> Gram:
+    """Return the moments with a chunk's rows added."""
+    n_rows, done = len(chunk.rows), 0
+    if not n_rows:
+        return gram
+    gram = gram.arranged(gram.terms.covering(chunk))
+    size = gram.terms.size
+    if n_rows * row_cost(gram.terms) < SMALL_COST + size**3 / 100 * (
+        gram.headroom is None or gram.headroom < 1
+    ):
+        return _add(gram, chunk, precise=True)
+    while done < n_rows:
+        segment = chunk.take(slice(done, done + _segment_rows(gram, n_rows - done)))
+        precise = gram.n_rows + len(segment.rows) <= size or (
+            gram.headroom is not None and gram.headroom < 1
+        )
+        total = _add(gram, segment, precise)
+        if total.headroom is None or total.headroom < 1:
+            headroom = _headroom(total)
+            if headroom < 1 and not precise:
+                total = _add(gram, segment, precise=True)
+            total = dataclasses.replace(total, headroom=headroom)
+        gram, done = total, done + len(segment.rows)
+    return gram
+
+
+def _segment_rows(gram: Gram, left: int) -> int:
+    """Keep a segment short where a wrong choice of tile is likely, and long otherwise."""
+    size = gram.terms.size
+    longest, probe = max(SEGMENT_CELLS // size, 64 * size), max(PROBE_ROWS, 4 * size)
+    if gram.headroom is not None and gram.headroom < 1:
+        longest = min(longest, max(probe, 7 * gram.n_rows))
+    elif not gram.n_rows and left >= 32 * probe:
+        return probe
+    return left if left < longest * 5 // 4 else longest
+
+
+def _add(gram: Gram, chunk: Chunk, precise: bool) -> Gram:
+    """Add one segment, about a shift that proves to be near the mean of the new total."""
+    terms, shift, n_rows = gram.terms, gram.shift, len(chunk.rows)
+    if n_rows > gram.n_rows:
+        guess = sample_inputs(chunk, terms, shift)
+        shift = settle(
+            terms, shift, guess.pooled(gram.spread()) if gram.n_rows else guess, strictness=2
+        )
+    epsilon = np.maximum(gram.epsilon, chunk.epsilon)
+    for _ in range(6):  # each attempt gains at least 26 bits of the mean
+        base = gram.rebased(shift)
+        sums = base.sums.copy()
+        count = add_products(chunk, terms, shift, precise, sums)
+        diagonal = sums.hi.diagonal()
+        if not diagonal.max() < LARGEST_SUM:
+            column = int(np.argmin(diagonal < LARGEST_SUM))
+            chunk.refuse(
+                f"column {terms.names[column] if column else 'sample_weight'!r}: {TOO_LARGE}"
+            )
+        headroom = base.headroom
+        if headroom is not None and headroom >= 1:
+            # The total only grows, so the old bound holds, less the growth of the diagonal.
+            headroom *= np.divide(
+                base.sums.hi.diagonal(), diagonal, out=np.ones(terms.size), where=diagonal > 0
+            ).min()
+            headroom = headroom if headroom >= 1 else None
+        total = Gram(terms, shift, sums, epsilon, gram.n_rows + count, gram.n_dropped, headroom)
+        if (shift := settle(terms, shift, total.spread())) is total.shift:
+            break
+    return total
+
+
+def _headroom(gram: Gram) -> float:
+    """Return by what factor the moments are better conditioned than the fast tile requires."""
+    terms, hi = gram.terms, gram.sums.hi
+    if gram.n_rows < terms.n_dense:
+        return 0.0
+    diagonal = hi.diagonal()[: terms.n_coef]
+    rounded = (diagonal > 0) * 1.0  # constants are exact zeros, and indicators are always precise
+    rounded[0] = rounded[terms.n_dense :] = 0.0
+    lift = 1e-10 * diagonal * (np.arange(terms.n_coef) >= terms.n_dense)
+    factor = Cholesky(gram.sums, np.arange(terms.n_coef), lift)
+    if not (least := factor.smallest_eigenvalue(rounded)) > LEAST_EIGENVALUE:
+        return 0.0
+    Xty, yty = hi[terms.n_coef :, : terms.n_coef], hi.diagonal()[terms.n_coef :]
+    coef = factor.solve_roughly(Xty)
+    rss, scale = (
+        yty - (coef * Xty).sum(axis=1),
+        yty + (coef * coef * (diagonal * rounded)).sum(axis=1),
+    )
+    share = np.divide(rss, scale, out=np.ones_like(rss), where=yty > 0).min()
+    return float(min(least / LEAST_EIGENVALUE, share / LEAST_RESIDUAL)) if share > 0 else 0.0

@@ -1,0 +1,173 @@
+"""Driving the mini-batch kernel over a source: batches, shuffling and threads."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlin.kernels import descent as kernels
+from fastlin.kernels.descent import Walk
+from fastlin.kernels.jit import Floats
+from fastlin.kernels.tiles import STRIP
+from fastlin.passes.feed import Feeder, round_up
+from fastlin.passes.spread import Spread, describe_inputs
+from fastlin.passes.terms import Terms
+from fastlin.runtime import threads
+from fastlin.sources.chunk import Chunk
+from fastlin.sources.source import Source
+
+WINDOW = 1 << 18  # rows that are shuffled together
+RUN = 8  # rows of a column that share a cache line
+LONGEST_BLOCK = 256
+BYTES_PER_TERM = 2048  # panels, vectors and past steps
+
+
+class Batching(NamedTuple):
+    """How rows are cut into batches."""
+
+    size: int
+    shuffle: bool
+    seed: int
+
+    def windows(self, chunk: Chunk, *key: int) -> Iterator[Chunk]:
+        """Yield the chunk's rows in the order that this seed and key give them."""
+        if not self.shuffle:
+            yield chunk
+            return
+        rng, windows = np.random.default_rng([self.seed, *key]), list(chunk.segments(WINDOW))
+        for k in rng.permutation(len(windows)):
+            # Whole runs are shuffled, then dealt a row to each of RUN batches. So every batch comes
+            # from all over the window, and yet each cache line is fetched once.
+            n, width = len(windows[k].rows), min(self.size, LONGEST_BLOCK)
+            n_runs = n // (RUN * width) * width if n > 64 * RUN * width else 0
+            order = np.empty(n, np.int64)
+            starts = rng.permutation(n_runs).reshape(-1, 1, width) * RUN
+            np.add(
+                starts, np.arange(RUN)[:, None], out=order[: n_runs * RUN].reshape(-1, RUN, width)
+            )
+            order[n_runs * RUN :] = n_runs * RUN + rng.permutation(n - n_runs * RUN)
+            yield windows[k].take(order)
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What gradient descent keeps of the data: levels, counts, and the inputs' means and variances."""
+
+    terms: Terms
+    spread: Spread
+    n_rows: int = 0
+    n_dropped: int = 0
+
+    @staticmethod
+    def empty(terms: Terms) -> Survey:
+        """Return the survey of no rows."""
+        terms.require_room(BYTES_PER_TERM * terms.size * terms.n_targets)
+        zeros = np.zeros(terms.n_numeric + terms.n_targets)
+        return Survey(terms, Spread(0.0, zeros, zeros))
+
+    def counting(self, chunk: Chunk) -> Survey:
+        """Return the survey with a chunk's levels and counts added, which needs no pass over `X`."""
+        n_rows = (
+            len(chunk.rows)
+            if chunk.weight is None
+            else int(np.count_nonzero(chunk.in_use(chunk.weight)))
+        )
+        return Survey(
+            self.terms.covering(chunk),
+            self.spread,
+            self.n_rows + n_rows,
+            self.n_dropped + chunk.length - len(chunk.rows),
+        )
+
+    def including(self, chunk: Chunk) -> Survey:
+        """Return the survey with a chunk added."""
+        counted = self.counting(chunk)
+        spread = describe_inputs(chunk, counted.terms, np.zeros_like(self.spread.mean))
+        return dataclasses.replace(counted, spread=self.spread.pooled(spread))
+
+    def __add__(self, other: Survey) -> Survey:
+        terms, spread = self.terms.with_levels(other.terms.levels), self.spread.pooled(other.spread)
+        return Survey(terms, spread, self.n_rows + other.n_rows, self.n_dropped + other.n_dropped)
+
+
+def survey(source: Source, degree: int, interaction_only: bool) -> Survey | None:
+    """Return the survey of a whole source."""
+
+    def work(part: Source, seen: Survey | None) -> Survey | None:
+        for chunk in part:
+            seen = (seen or Survey.empty(Terms(chunk.schema, degree, interaction_only))).including(
+                chunk
+            )
+        return seen
+
+    return source.extend(work, Survey.__add__, None)
+
+
+def new_walk(
+    rule: int,
+    terms: Terms,
+    batch: int,
+    rate: float,
+    vectors: Floats,
+    inverse: Floats,
+    penalty: Floats,
+    means: Floats | None = None,
+) -> Walk:
+    """Return a walk that starts from these vectors."""
+    n, k = round_up(terms.n_coef, STRIP), terms.n_targets
+
+    def padded(values: Floats) -> Floats:
+        result = np.zeros((*values.shape[:-1], n))
+        result[..., : terms.n_coef] = values[..., : terms.n_coef]
+        return result
+
+    textbook = rule == kernels.TEXTBOOK
+    return Walk(
+        rule,
+        batch,
+        float(rate),
+        np.zeros(n) if means is None else padded(means),
+        padded(inverse),
+        padded(penalty),
+        padded(vectors),
+        np.zeros((k if textbook else len(vectors), n)),
+        np.zeros(len(vectors) if textbook else k),
+        np.zeros((k, n)),
+        np.zeros(k),
+        np.zeros(2),
+        np.zeros(n),
+    )
+
+
+def run(walks: list[Walk], chunk: Chunk, terms: Terms, shift: Floats, finish: bool = False) -> None:
+    """Advance the walks over the chunk's rows: each over its own share, if there is work for all."""
+    walk = walks[0]
+    block = min(round_up(walk.batch, 8), LONGEST_BLOCK if terms.n_dense < 128 else 32)
+    feeder, cost = Feeder(chunk, terms, shift, block), row_cost(terms, len(walk.vectors))
+    parts = threads.divide(
+        feeder.rows, min(len(walks), threads.worthwhile(cost * len(feeder.rows)))
+    )
+
+    def task(walk: Walk, slices: threads.Slices) -> None:
+        feed, values = feeder.feed(), feeder.values(len(walk.vectors))
+        for first, last in slices:
+            kernels.descend(feed, first, last, False, walk, values)
+        if finish:
+            kernels.descend(feed, 0, 0, True, walk, values)
+
+    threads.run(
+        [functools.partial(task, walk) for walk in walks[: len(parts)]],
+        parts,
+        cost,
+        len(feeder.rows),
+    )
+
+
+def row_cost(terms: Terms, n_vectors: int) -> float:
+    """Estimate the cycles that a row takes."""
+    return (terms.n_dense + 8) * (1.5 + n_vectors / 3) + terms.n_coef * n_vectors / 32

@@ -1,0 +1,156 @@
+"""Applying coefficients to data: predictions and their errors."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from fastlin.errors import DataError
+from fastlin.kernels import predict as kernels
+from fastlin.kernels.jit import Floats
+from fastlin.passes.feed import Feeder
+from fastlin.passes.spread import Spread
+from fastlin.passes.terms import Terms
+from fastlin.runtime import threads
+from fastlin.sources.chunk import Chunk
+from fastlin.sources.source import Source
+
+T = TypeVar("T")
+OVERFLOW = "the predictions are too large for float64"
+
+
+class Errors(NamedTuple):
+    """The weighted sums of squared residuals, and the spread of the targets."""
+
+    rss: Floats
+    targets: Spread
+
+    def merged(self, other: Errors) -> Errors:
+        """Return the errors on both sets of rows."""
+        return Errors(self.rss + other.rss, self.targets.pooled(other.targets))
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """A fitted function. `coef` has a row for each target, and acts on the shifted terms.
+
+    Raw powers of a column with an offset would cancel, so predictions never use them.
+    """
+
+    terms: Terms
+    shift: Floats
+    coef: Floats  # predicts the shifted targets
+
+    def predict(self, chunk: Chunk, out: Floats | None = None) -> Floats:
+        """Return one row of predictions for each of the chunk's rows, NaN for those not in use."""
+        out = np.empty((chunk.length, len(self.coef))) if out is None else out
+        if len(chunk.rows) == chunk.length:
+            return self.predict_in_use(chunk, out)
+        out.fill(np.nan)
+        out[chunk.rows] = self.predict_in_use(chunk)
+        return out
+
+    def predict_in_use(self, chunk: Chunk, out: Floats | None = None) -> Floats:
+        """Return the predictions for the rows in use."""
+        return self.combine(chunk, self._unshifted, out)
+
+    def predict_all(self, source: Source) -> Floats:
+        """Return the predictions for a whole source. Its length, if known, saves a copy."""
+        if source.n_rows is None:
+            return np.concatenate([np.empty((0, len(self.coef))), *map(self.predict, source)])
+        out, done = np.empty((source.n_rows, len(self.coef))), 0
+        for chunk in source:
+            self.predict(chunk, out[done : done + chunk.length])
+            done += chunk.length
+        return out
+
+    def residuals(self, chunk: Chunk) -> Floats:
+        """Return the residuals of the rows in use."""
+        residuals = chunk.targets() - self.shift[self.terms.n_numeric :]
+        residuals -= self.combine(chunk, self.coef)
+        if not np.isfinite(residuals.sum()) or (
+            chunk.weight is not None
+            and not 0 <= chunk.weights().min() <= chunk.weights().max() < np.inf
+        ):
+            chunk.refuse(OVERFLOW)
+        return residuals
+
+    def combine(self, chunk: Chunk, coef: Floats, out: Floats | None = None) -> Floats:
+        """Return any combinations of the shifted terms, for the rows in use."""
+        features = dataclasses.replace(chunk, y=[]) if chunk.y else chunk
+        feeder, coef = Feeder(features, self.terms, self.shift), np.ascontiguousarray(coef)
+        out = np.empty((len(chunk.rows), len(coef))) if out is None else out
+
+        def task(slices: threads.Slices) -> bool:
+            feed, values, flat, start = (
+                feeder.feed(),
+                feeder.values(len(coef)),
+                out.reshape(-1),
+                feeder.rows.start,
+            )
+            return all(
+                kernels.predict(feed, a, b, coef, values, flat[(a - start) * len(coef) :])
+                for a, b in slices
+            )
+
+        if len(coef) and not all(
+            threads.share(task, feeder.rows, _cost(feeder, len(coef)), data=True)
+        ):
+            chunk.refuse(OVERFLOW)
+        return out
+
+    def errors(self, chunk: Chunk, overflow: str = OVERFLOW) -> Errors:
+        """Return the errors on a chunk, with no array of its length."""
+        feeder, n_targets = Feeder(chunk, self.terms, self.shift), len(self.coef)
+
+        def task(slices: threads.Slices) -> Errors:
+            feed, values = feeder.feed(), feeder.values(n_targets)
+            rss, stats = np.zeros(n_targets), np.zeros((3, n_targets))
+            for first, last in slices:
+                kernels.squared_errors(feed, first, last, self.coef, values, rss, stats)
+            return Errors(rss, Spread.of(stats))
+
+        parts = threads.share(task, feeder.rows, _cost(feeder, n_targets), data=True)
+        if not all(np.isfinite(part.rss + part.targets.scatter).all() for part in parts):
+            chunk.refuse(overflow)
+        return functools.reduce(Errors.merged, parts)
+
+    def total_errors(self, source: Source, overflow: str = OVERFLOW) -> Errors:
+        """Return the errors on a whole source."""
+
+        def work(part: Source) -> Errors:
+            zeros = np.zeros(len(self.coef))
+            each = (self.errors(chunk, overflow) for chunk in part)
+            return functools.reduce(Errors.merged, each, Errors(zeros, Spread(0.0, zeros, zeros)))
+
+        errors = source.reduce(work, Errors.merged)
+        require_rows(errors.targets)
+        return errors
+
+    @functools.cached_property
+    def _unshifted(self) -> Floats:
+        coef = self.coef.copy()
+        coef[:, 0] += self.shift[self.terms.n_numeric :]
+        return coef
+
+
+def r_squared(explained: Floats, rss: Floats, tss: Floats) -> Floats:
+    """Return `explained / tss`. A constant target scores 1 if it is fitted exactly, and 0 if not."""
+    return np.divide(explained, tss, out=(rss == 0) * 1.0, where=tss > 0)
+
+
+def require_rows(state: T | None) -> T:
+    """Return a state that has rows of positive weight, and refuse any other."""
+    if state is None or not (getattr(state, "n_rows", None) or getattr(state, "weight", None)):
+        n_dropped = getattr(state, "n_dropped", 0)
+        dropped = f" after {n_dropped:,} with missing values were dropped" if n_dropped else ""
+        raise DataError(f"there are no rows (0 samples){dropped}, or every sample weight is zero")
+    return state
+
+
+def _cost(feeder: Feeder, n_outputs: int) -> float:
+    return (feeder.n_packed + 4) * (1.5 + n_outputs / 6) + 2 * n_outputs

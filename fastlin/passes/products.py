@@ -1,0 +1,124 @@
+"""Driving the Gram kernel over one segment: blocking, prefetching and threads."""
+
+import functools
+
+import numpy as np
+
+from fastlin.kernels import gram as kernels
+from fastlin.kernels.jit import Floats, Ints
+from fastlin.kernels.simd import TARGET
+from fastlin.kernels.tiles import FAST_HEIGHT, PRECISE_HEIGHT, STRIP
+from fastlin.linalg.dd import DD
+from fastlin.passes.feed import Feeder, round_up
+from fastlin.passes.terms import Terms
+from fastlin.runtime import threads
+from fastlin.runtime.memory import aligned_zeros
+from fastlin.sources.chunk import Chunk
+
+NARROW, NARROW_BLOCK = 12, 128  # few terms: short blocks, so that reads and arithmetic overlap
+BLOCK = 384  # rows in a panel: a strip and a tile's terms fill most of a 32 KB L1
+BAND = 84  # terms of a panel that stay in L2
+SCRATCH_BYTES = 1 << 28  # for all threads' sums. Past this, threads share rows and split the tiles
+PRECISE_COST = 3
+_NO_FETCHES = np.zeros((1, 3), np.int64)
+
+
+def row_cost(terms: Terms) -> float:
+    """Estimate the cycles that the fast tile takes for a row."""
+    n_packed = terms.n_dense + terms.n_targets
+    return (
+        terms.n_dense * (terms.n_dense + 2 * terms.n_targets) / 14
+        + n_packed * (1 + 6 * len(terms.levels))
+        + 2
+    )
+
+
+def add_products(chunk: Chunk, terms: Terms, shift: Floats, precise: bool, total: DD) -> int:
+    """Add the chunk's sums of products to `total`, and return its rows of positive weight."""
+    n_dense, n_packed, n_levels = (
+        terms.n_dense,
+        terms.n_dense + terms.n_targets,
+        terms.n_coef - terms.n_dense,
+    )
+    feeder = Feeder(chunk, terms, shift, NARROW_BLOCK if n_packed <= NARROW else BLOCK)
+    cost, padded = row_cost(terms) * (PRECISE_COST if precise else 1), round_up(n_packed, STRIP)
+    n_threads = threads.worthwhile(cost * len(feeder.rows))
+    most = min(SCRATCH_BYTES // (16 * terms.size**2), len(feeder.rows) // feeder.block)
+    parts = threads.divide(feeder.rows, max(1, min(n_threads, most)))
+    n_shares = max(1, min(n_threads // len(parts), n_dense // BAND))
+    sums = [aligned_zeros(padded // STRIP, padded, 2 * STRIP) for _ in parts]
+    levels = np.zeros((len(parts), 2, n_levels, terms.size))
+
+    def task(part: int, share: int, slices: threads.Slices) -> int:
+        runs, n_tiles = _runs(n_dense, n_packed, precise, share, n_shares)
+        fetches = _fetches(feeder, n_tiles) if len(feeder.rows) > 4096 else _NO_FETCHES
+        feed, norms = feeder.feed(), np.zeros(padded)
+        own = levels[part] if share == 0 else np.zeros((2, 0, 0))
+        counts = [
+            kernels.accumulate(feed, *rows, runs, fetches, precise, norms, sums[part], own)
+            for rows in slices
+        ]
+        return sum(counts) if share == 0 else 0
+
+    tasks = [
+        functools.partial(task, part, share)
+        for part in range(len(parts))
+        for share in range(n_shares)
+    ]
+    counts = threads.run(
+        tasks, [part for part in parts for _ in range(n_shares)], cost / n_shares, len(feeder.rows)
+    )
+    for strips in sums:
+        kernels.collect(strips, n_dense, n_packed, total.parts)
+    if n_levels:
+        _add_indicators(sum(map(DD, levels), total[n_dense : terms.n_coef]), terms, total)
+    return sum(counts)
+
+
+def _add_indicators(rows: DD, terms: Terms, total: DD) -> None:
+    total[terms.n_dense : terms.n_coef], total[:, terms.n_dense : terms.n_coef] = rows, rows.T
+    # A column's indicators add up to the ones. Taking those from them keeps that exact.
+    n_first = len(next(iter(terms.levels.values())))
+    ones = DD.of(np.ones(n_first)) @ rows[:n_first]
+    total[:1], total[:, :1] = ones, ones.T
+
+
+@functools.lru_cache(64)
+def _runs(
+    n_dense: int, n_packed: int, precise: bool, share: int, n_shares: int
+) -> tuple[Ints, int]:
+    """Return one thread's runs of tiles, band by band, and about how many tiles they hold."""
+    runs = []
+    for top in range(0, n_packed, BAND):
+        bottom = min(top + BAND, n_packed)
+        for j in range(share * STRIP, bottom, n_shares * STRIP):
+            stop = bottom if j < n_dense else min(bottom, j + STRIP)  # a target meets only itself
+            if max(top, j) < stop:
+                runs.append((j, max(top, j), stop))
+    if precise:
+        n_tiles = sum(-(-(stop - i) // PRECISE_HEIGHT) for _, i, stop in runs)
+    else:
+        n_tiles = sum(
+            (i == j) + max(0, -(-(stop - i - STRIP * (i == j)) // FAST_HEIGHT))
+            for j, i, stop in runs
+        )
+    return np.array(runs, np.int64).reshape(-1, 3), n_tiles
+
+
+def _fetches(feeder: Feeder, n_tiles: int) -> Ints:
+    """Spread the prefetching of the next block evenly over the tiles."""
+    if len(feeder.order):
+        return _NO_FETCHES
+    streams = []  # runs of memory that advance with the rows
+    for address, stride, across, width, _, _ in feeder.arrays.tolist():
+        if 0 < across < stride <= 2 * width * across:
+            streams.append((address, stride))
+        elif 0 < stride <= 16:
+            streams += [(address + j * across, stride) for j in range(width)]
+    n_tiles, total = min(n_tiles, 8 * feeder.n_packed), sum(stride for _, stride in streams)
+    fetches, steps = [], feeder.block // TARGET.lanes
+    for address, stride in streams:
+        pieces = max(1, (n_tiles - (len(streams) < 4)) * stride // total)
+        pace = min(64, -(-stride * TARGET.lanes // pieces))
+        fetches += [(address + k * pace * steps, stride, pace) for k in range(pieces)]
+    return np.array([*fetches, (feeder.shift.ctypes.data, 0, 0)], np.int64)

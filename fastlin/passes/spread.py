@@ -1,0 +1,114 @@
+"""Means and variances, and the shift that they call for."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlin.errors import DataError
+from fastlin.kernels import describe as kernels
+from fastlin.kernels.jit import Floats
+from fastlin.passes.feed import Feeder
+from fastlin.passes.terms import Terms
+from fastlin.runtime import threads
+from fastlin.sources.chunk import Chunk
+
+# How many standard deviations a shift may lie from the mean. Powers magnify the distance.
+SLACK, POLYNOMIAL_SLACK = 4.0, 0.5
+SAMPLE_ROWS = 64
+TOO_LARGE = "the values are too large to square in float64. Rescale them"
+
+
+class Spread(NamedTuple):
+    """The total weight of some columns, their means, and their sums of squared deviations."""
+
+    weight: float
+    mean: Floats
+    scatter: Floats
+
+    @staticmethod
+    def of(stats: Floats) -> Spread:
+        """Wrap a kernel's table of statistics."""
+        return Spread(float(stats[0, 0]), stats[1], stats[2])
+
+    @property
+    def variance(self) -> Floats:
+        """The weighted variances."""
+        return np.maximum(self.scatter, 0.0) / (self.weight or 1.0)
+
+    def pooled(self, other: Spread) -> Spread:
+        """Return the statistics of both sets of rows."""
+        if not other.weight or not self.weight:
+            return self if self.weight else other
+        heavy, light = (self, other) if self.weight >= other.weight else (other, self)
+        gap, share = light.mean - heavy.mean, light.weight / (self.weight + other.weight)
+        scatter = self.scatter + other.scatter + heavy.weight * share * gap * gap
+        return Spread(self.weight + other.weight, heavy.mean + share * gap, scatter)
+
+    def moved(self, offset: Floats) -> Spread:
+        """Return the statistics with `offset` added to every value."""
+        return self._replace(mean=self.mean + offset)
+
+
+def describe(chunk: Chunk, terms: Terms, shift: Floats) -> Spread:
+    """Return the statistics of the shifted monomials and targets."""
+    feeder = Feeder(chunk, terms, shift)
+
+    def task(slices: threads.Slices) -> Floats:
+        feed, stats = feeder.feed(), np.zeros((3, feeder.n_packed))
+        for first, last in slices:
+            kernels.describe(feed, first, last, stats)
+        return stats[:, 1:]
+
+    parts = threads.share(task, feeder.rows, 3 * feeder.n_packed, data=True)
+    if not all(np.isfinite(part).all() for part in parts):
+        finite = np.isfinite(np.concatenate(parts)).all(axis=0)
+        names = [*terms.names[1 : terms.n_dense], *terms.schema.targets]
+        chunk.refuse(f"column {names[finite.argmin()]!r}: {TOO_LARGE}")
+    return functools.reduce(Spread.pooled, map(Spread.of, parts))
+
+
+def describe_inputs(chunk: Chunk, terms: Terms, shift: Floats) -> Spread:
+    """Return the statistics of the shifted numeric features and targets."""
+    linear = terms if terms.degree == 1 else Terms(terms.schema, 1, False, terms.levels)
+    return describe(chunk, linear, shift)
+
+
+def sample_inputs(chunk: Chunk, terms: Terms, shift: Floats) -> Spread:
+    """Estimate the statistics of the shifted inputs from a few evenly spaced rows."""
+    n_rows = len(chunk.rows)
+    if n_rows <= SAMPLE_ROWS:
+        return describe_inputs(chunk, terms, shift)
+    try:
+        spread = describe_inputs(
+            chunk.take(np.arange(SAMPLE_ROWS) * n_rows // SAMPLE_ROWS), terms, shift
+        )
+    except DataError:  # report the first bad value, rather than the first that was sampled
+        return describe_inputs(chunk, terms, shift)
+    return Spread(
+        spread.weight * n_rows / SAMPLE_ROWS, spread.mean, spread.scatter * (n_rows / SAMPLE_ROWS)
+    )
+
+
+def settle(terms: Terms, shift: Floats, spread: Spread, strictness: float = 1.0) -> Floats:
+    """Return a shift near the mean, given the spread about `shift`. If that is near, it is returned.
+
+    A new shift has few significant bits, which makes the subtraction exact on gridded data. For a
+    constant column it is the constant, which leaves exact zeros.
+    """
+    deviation = np.sqrt(spread.variance)
+    slack = deviation * (SLACK / strictness)
+    if terms.degree > 1:
+        slack[: terms.n_numeric] *= POLYNOMIAL_SLACK / SLACK
+    far = np.abs(spread.mean) > slack
+    if not far.any():
+        return shift
+    mean = shift + spread.mean
+    grid = np.maximum(
+        np.where(deviation > 0, np.ldexp(0.125, np.frexp(deviation)[1]), 0.0),
+        np.abs(np.spacing(mean)),
+    )
+    settled = np.where(far, np.round(mean / grid) * grid, shift)
+    return shift if (settled == shift).all() else settled

@@ -1,0 +1,209 @@
+"""Pictures of a fit, on Matplotlib. Each function takes `ax=None` and returns the axes.
+
+Data is binned as it streams, so a picture of 100 million rows is as readable as one of a hundred.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastlin import moments
+from fastlin.estimators.base import Regressor
+from fastlin.estimators.exact import ExactRegressor
+from fastlin.estimators.gd import GDRegressor
+from fastlin.estimators.ridge_cv import RidgeCV
+from fastlin.kernels.jit import Floats
+from fastlin.passes.density import Density, density
+from fastlin.solve.normal import NormalEquations
+from fastlin.solve.path import default_alphas
+from fastlin.sources.chunk import Chunk
+
+try:
+    import matplotlib.pyplot as plt
+    from matplotlib.axes import Axes
+    from matplotlib.colors import ListedColormap, LogNorm
+except ImportError as error:
+    raise ImportError("fastlin.plot needs Matplotlib: pip install matplotlib") from error
+
+LINE = "C3"
+LEGEND_ENTRIES = 10
+
+
+def fit(
+    model: Regressor, X: Any, y: Any = None, *, target: int = 0, ax: Axes | None = None
+) -> Axes:
+    """Draw the fitted curve over the data or, with several features, observed against predicted.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2]], [1, 2, 5]
+    >>> fastlin.plot.fit(fastlin.LinearRegression(degree=2).fit(X, y), X, y).get_xlabel()
+    'x0'
+    """
+    linear = model._solution.linear
+    schema = linear.terms.schema
+    curve, name = len(schema.numeric) == len(schema.features) == 1, schema.targets[target]
+
+    def coordinates(chunk: Chunk) -> tuple[Floats, Floats]:
+        observed, residual = chunk.targets()[:, target], linear.residuals(chunk)[:, target]
+        return chunk.in_use(chunk.X[0]).ravel() if curve else observed - residual, observed
+
+    with model._settings():
+        points = density(model._open(X, y, target=True), coordinates)
+    ax = _axes(ax, schema.features[0] if curve else f"predicted {name}", name)
+    _draw(ax, points)
+    x = np.linspace(points.points[0].min(), points.points[0].max() + points.cell[0], 400)
+    line = model.predict(x[:, None]).reshape(len(x), -1)[:, target] if curve else x
+    ax.plot(x, line, color=LINE, label="fit" if curve else "perfect prediction")
+    ax.legend(loc="upper left")
+    return ax
+
+
+def residuals(
+    model: Regressor, X: Any, y: Any = None, *, target: int = 0, ax: Axes | None = None
+) -> Axes:
+    """Draw the residuals against the predictions.
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2]], [1, 2, 5]
+    >>> fastlin.plot.residuals(fastlin.Ridge().fit(X, y), X, y).get_ylabel()
+    'residual'
+    """
+    linear = model._solution.linear
+
+    def coordinates(chunk: Chunk) -> tuple[Floats, Floats]:
+        residual = linear.residuals(chunk)[:, target]
+        return chunk.targets()[:, target] - residual, residual
+
+    with model._settings():
+        points = density(model._open(X, y, target=True), coordinates)
+    ax = _axes(ax, f"predicted {linear.terms.schema.targets[target]}", "residual")
+    _draw(ax, points)
+    ax.axhline(0, color=LINE)
+    return ax
+
+
+def loss_curve(model: GDRegressor, *, ax: Axes | None = None) -> Axes:
+    """Draw the objective after each epoch.
+
+    Examples
+    --------
+    >>> fastlin.plot.loss_curve(fastlin.GDRegressor().fit([[0], [1], [2]], [1, 2, 5])).get_xlabel()
+    'epoch'
+    """
+    _require(model, GDRegressor, "loss_curve")
+    losses, ax = model.loss_curve_, _axes(ax, "epoch", "objective")
+    ax.plot(
+        np.arange(1, len(losses) + 1),
+        losses,
+        marker="o" if len(losses) <= 50 else None,
+        markersize=4,
+    )
+    ax.set_yscale("log" if 0 < 10 * losses.min() < losses.max() else "linear")
+    ax.locator_params(axis="x", integer=True)
+    return ax
+
+
+def ridge_path(model: ExactRegressor, *, target: int = 0, ax: Axes | None = None) -> Axes:
+    """Draw the coefficients against alpha, each times its term's standard deviation.
+
+    Examples
+    --------
+    >>> fastlin.plot.ridge_path(fastlin.Ridge().fit([[0], [1], [2]], [1, 2, 5])).get_xscale()
+    'log'
+    """
+    _require(model, ExactRegressor, "ridge_path")
+    sums, objective = model.moments_, model._solution.objective
+    gram = sums._filled
+    penalised = objective._replace(alpha=(1.0,))
+    alphas = (
+        np.sort(model.alphas_)
+        if isinstance(model, RidgeCV)
+        else default_alphas(NormalEquations(gram, penalised))
+    )
+    coefs, _ = moments.ridge_path(
+        sums, alphas, fit_intercept=objective.fit_intercept, standardize=objective.standardize
+    )
+    # On one scale, a column in metres does not flatten one in kilometres.
+    raw, shown = gram.rebased(np.zeros_like(gram.shift)).sums, slice(1, gram.terms.n_coef)
+    variance = ((raw - raw[:, :1] @ (raw[:1] / gram.weight)).hi.diagonal() / gram.weight)[shown]
+    effects = coefs.reshape(len(alphas), gram.terms.n_targets, -1)[:, target] * np.sqrt(
+        np.maximum(variance, 0.0)
+    )
+    ax, order = (
+        _axes(ax, "alpha", "coefficient × SD of its term"),
+        np.argsort(-np.abs(effects).max(axis=0)),
+    )
+    ax.plot(alphas, effects[:, order[LEGEND_ENTRIES:]], color="0.8", linewidth=0.8)
+    lines = ax.plot(alphas, effects[:, order[:LEGEND_ENTRIES]])
+    legend = ax.legend(
+        lines, [sums.term_names[k] for k in order[:LEGEND_ENTRIES]], fontsize="small"
+    )
+    plt.setp(legend.get_texts(), parse_math=False)
+    ax.set_xscale("log")
+    if alpha := objective.alpha[min(target, len(objective.alpha) - 1)]:
+        ax.axvline(alpha, color="k", linestyle=":")
+    return ax
+
+
+def cv(model: RidgeCV, *, ax: Axes | None = None) -> Axes:
+    """Draw the cross-validated error against alpha, with a line for each degree.
+
+    Examples
+    --------
+    >>> x = np.linspace(0, 1, 50)
+    >>> fastlin.plot.cv(fastlin.RidgeCV(degree=[1, 2]).fit(x[:, None], np.exp(x))).get_xlabel()
+    'alpha'
+    """
+    _require(model, RidgeCV, "cv")
+    degrees, alphas, mse, _ = model._search
+    ax, order = _axes(ax, "alpha", "cross-validated mean squared error"), np.argsort(alphas)
+    for degree, errors in zip(degrees, mse, strict=True):
+        ax.plot(
+            alphas[order],
+            errors[order],
+            marker="." if len(alphas) < 20 else None,
+            label=f"degree {degree}",
+        )
+    ax.plot(
+        model.alpha_,
+        np.nanmin(mse),
+        "k*",
+        markersize=10,
+        label=f"best: degree {model.degree_}, alpha {model.alpha_:.3g}",
+    )
+    ax.set(xscale="log", yscale="log" if 0 < 10 * np.nanmin(mse) < np.nanmax(mse) else "linear")
+    ax.legend(fontsize="small")
+    return ax
+
+
+def _require(model: Any, kind: type, plot: str) -> None:
+    if not isinstance(model, kind):
+        needed = "an exact fit" if kind is ExactRegressor else f"a {kind.__name__}"
+        raise TypeError(f"plot.{plot} needs {needed}, not a {type(model).__name__}")
+
+
+def _axes(ax: Axes | None, x: str, y: str) -> Axes:
+    ax = ax or plt.subplots(layout="constrained")[1]
+    ax.set_xlabel(x, parse_math=False)  # a column's name may hold dollar signs
+    ax.set_ylabel(y, parse_math=False)
+    return ax
+
+
+def _draw(ax: Axes, points: Density) -> None:
+    if points.counts is None:
+        ax.scatter(*points.points, s=12, alpha=0.6, linewidths=0)
+        return
+    low, cell = points.points.min(axis=1), np.array(points.cell)
+    index = np.rint((points.points - low[:, None]) / cell[:, None]).astype(np.intp)
+    grid = np.full(index.max(axis=1) + 1, np.nan)
+    grid[tuple(index)] = points.counts
+    edges = [low[k] + cell[k] * np.arange(grid.shape[k] + 1) for k in (0, 1)]
+    colours = ListedColormap(
+        plt.colormaps["Blues"](np.linspace(0.3, 1, 256))
+    )  # a lone row stays visible
+    mesh = ax.pcolormesh(
+        *edges, grid.T, norm=LogNorm(1, max(10, points.counts.max())), cmap=colours, rasterized=True
+    )
+    ax.figure.colorbar(mesh, ax=ax, label="rows")

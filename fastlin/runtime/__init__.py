@@ -1,0 +1,1 @@
+"""What a computation runs on: threads, memory and a progress bar."""

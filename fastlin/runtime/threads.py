@@ -1,0 +1,135 @@
+"""Plain threads for kernels that release the GIL.
+
+Work is split the same way on every run, so results do not depend on timing. Each thread takes
+its share in short slices, between which Ctrl-C is answered and progress is shown.
+"""
+
+import concurrent.futures
+import contextvars
+import functools
+import os
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from fastlin.runtime import progress
+
+T = TypeVar("T")
+Slices = Iterable[tuple[int, int]]
+
+# Costs are rough counts of CPU cycles.
+THREAD_COST = 400_000  # less than this is not worth waking a thread for
+SLICE_COST = 200_000_000
+
+n_jobs: contextvars.ContextVar[int | None] = contextvars.ContextVar("n_jobs", default=None)
+
+
+def available() -> int:
+    """Return how many threads the current call may use."""
+    asked = n_jobs.get()
+    if asked is not None and asked > 0:
+        return asked
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    if asked is not None:
+        return max(1, cores + 1 + asked)
+    settings = (
+        os.environ.get(name, "").split(",")[0] for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
+    )
+    return max(1, min([cores, *(int(value) for value in settings if value.isdigit())]))
+
+
+def worthwhile(cost: float) -> int:
+    """Return how many threads work of this cost can keep busy."""
+    return 1 if cost < 2 * THREAD_COST else min(available(), int(cost // THREAD_COST))
+
+
+def divide(rows: range, n_parts: int) -> list[range]:
+    """Cut rows into nearly equal parts, at multiples of 32 where they are long enough."""
+    unit = 32 if len(rows) > 256 * n_parts else 1
+    size = unit * max(1, -(-len(rows) // (n_parts * unit)))
+    return [rows[start : start + size] for start in range(0, max(1, len(rows)), size)]
+
+
+def share(
+    task: Callable[[Slices], T], rows: range, row_cost: float, *, data: bool = False
+) -> list[T]:
+    """Run `task` over the rows on as many threads as pay. Rows of `data` count as progress."""
+    parts = divide(rows, worthwhile(len(rows) * row_cost))
+    return run([task] * len(parts), parts, row_cost, len(rows) if data else 0)
+
+
+def run(
+    tasks: Sequence[Callable[[Slices], T]],
+    parts: Sequence[range],
+    row_cost: float,
+    progress_rows: int = 0,
+) -> list[T]:
+    """Run each task on a thread of its own, over slices of its part, and return the results."""
+    step = max(64, int(SLICE_COST / row_cost) // 64 * 64)
+    if len(tasks) == 1 and len(parts[0]) <= step:
+        return [tasks[0]([(parts[0].start, parts[0].stop)])]
+    stopped = threading.Event()
+
+    def slices(part: range, shown: float) -> Iterator[tuple[int, int]]:
+        for start in part[::step]:
+            if stopped.is_set():
+                return
+            stop = min(start + step, part.stop)
+            yield start, stop
+            if shown:
+                progress.advance(shown * (stop - start))
+
+    others = [
+        _pool().submit(task, slices(part, 0))
+        for task, part in zip(tasks[1:], parts[1:], strict=True)
+    ]
+    try:
+        own = tasks[0](slices(parts[0], progress_rows / len(parts[0])))
+        return [own, *(other.result() for other in others)]
+    except BaseException:
+        stopped.set()
+        concurrent.futures.wait(others)
+        raise
+
+
+def read_ahead(items: Iterator[T]) -> Generator[T, None, None]:
+    """Yield the items, while another thread makes the next one."""
+    requests: queue.SimpleQueue[bool] = queue.SimpleQueue()
+    replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    end = object()
+
+    def serve() -> None:
+        try:
+            while requests.get():
+                replies.put(next(items, end))
+        except BaseException as error:
+            replies.put(error)
+        finally:
+            getattr(items, "close", lambda: None)()
+
+    thread = threading.Thread(target=serve, daemon=True)
+    thread.start()
+    try:
+        requests.put(True)
+        while (item := replies.get()) is not end:
+            if isinstance(item, BaseException):
+                raise item
+            requests.put(True)
+            yield item
+    finally:
+        requests.put(False)
+        thread.join(
+            timeout=0.5
+        )  # long enough to leave a reader's native code, short enough for Ctrl-C
+
+
+@functools.cache
+def _pool() -> concurrent.futures.ThreadPoolExecutor:
+    return concurrent.futures.ThreadPoolExecutor(256, "fastlin")  # threads start on demand
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of the threads

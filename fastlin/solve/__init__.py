@@ -1,0 +1,1 @@
+"""From moments, or from repeated passes, to coefficients."""

@@ -1,0 +1,85 @@
+"""Ridge solutions for many alphas, from a few eigendecompositions."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastlin.kernels.jit import Floats, Ints
+from fastlin.linalg.dd import DD
+from fastlin.solve.normal import NormalEquations
+
+REACH = 1e5  # how far one decomposition is stretched: it loses this many epsilons
+N_ALPHAS = 100
+
+
+class Spectrum:
+    """A basis in which the moments penalised by `alpha` are the identity, and the penalty is diagonal.
+
+    It comes from the same factor as a single fit, so hard data costs it no accuracy. In that basis,
+    a larger alpha only shrinks each coordinate.
+    """
+
+    def __init__(self, equations: NormalEquations, alpha: float) -> None:
+        self.equations, self.alpha = equations, alpha
+        self.factor = equations.factor(alpha)
+        self.whitener = self.factor.whitener()
+        root = equations.penalty.root(equations.shifted(self.whitener)).hi
+        values, self.vectors = np.linalg.eigh(root @ root.T)
+        self.values = np.maximum(values, 0.0)
+        self.steepest = self.values.max(initial=0.0)
+
+    def covers(self, alphas: Floats) -> Floats:
+        """Tell which alphas this basis serves. A singular factor's lost directions bar the rest."""
+        if self.factor.rank < len(self.equations.unknowns):
+            return alphas == self.alpha
+        return (alphas - self.alpha) * self.steepest <= REACH
+
+    def shrinkage(self, alphas: Floats) -> Floats:
+        """Return the factor on each coordinate, a row for each alpha."""
+        return 1 / (1 + np.outer(alphas - self.alpha, self.values))
+
+    def solve(self, alphas: Floats) -> DD:
+        """Return the solutions as residual rows: every target for the first alpha, and so on."""
+        terms = self.equations.terms
+        coordinates = (self.equations.sums[terms.n_coef :] @ self.whitener.T).hi @ self.vectors
+        shrunk = (self.shrinkage(alphas)[:, None] * coordinates).reshape(
+            len(alphas) * terms.n_targets, -1
+        )
+        rows = np.tile(np.arange(terms.n_coef, terms.size), len(alphas))
+        return self.equations.finish(
+            self.factor, DD.of(shrunk @ self.vectors.T) @ self.whitener, rows
+        )
+
+    def basis(self) -> Floats:
+        """Return the coordinates as combinations of the shifted terms."""
+        return (
+            self.vectors.T
+            @ self.equations.shifted(self.whitener).hi[:, : self.equations.terms.n_coef]
+        )
+
+
+def bands(equations: NormalEquations, alphas: Floats) -> Iterator[tuple[Spectrum, Ints]]:
+    """Yield spectra, each with the positions of the alphas that it serves."""
+    left = np.argsort(alphas)
+    while len(left):
+        spectrum = Spectrum(equations, alphas[left[0]])
+        count = max(1, int(spectrum.covers(alphas[left]).sum()))
+        yield spectrum, left[:count]
+        left = left[count:]
+
+
+def default_alphas(equations: NormalEquations) -> Floats:
+    """Return alphas from too small to matter to large enough to shrink everything."""
+    terms, diagonal = equations.terms, equations.sums.hi.diagonal()
+    trace = (diagonal[1 : terms.n_coef] / equations.penalty.scale[1 : terms.n_coef] ** 2).sum()
+    steepest = Spectrum(equations, 0.0).steepest
+    if not trace or not steepest:
+        return np.geomspace(1e-3, 1e3, N_ALPHAS)
+    return np.geomspace(min(1 / steepest, trace) * 1e-6, trace * 100, N_ALPHAS)
+
+
+def effective_df(equations: NormalEquations, alpha: float) -> float:
+    """Return the trace of the hat matrix, without the intercept."""
+    factor = equations.factor(alpha)
+    root = equations.penalty.root(equations.shifted(factor.whitener())).hi
+    return float(equations.rank(factor) - alpha * (root**2).sum())

@@ -1,0 +1,1 @@
+"""Every kind of input, as one kind of stream of chunks."""

@@ -1,0 +1,176 @@
+"""A chunk of rows, and the names and roles of its columns."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlin.errors import DataError, listing
+from fastlin.kernels.jit import Floats, Ints
+
+Label = int | float | str
+Array = NDArray[Any]
+DROP_HINT = "To leave such rows out, read the data with fastlin.scan(..., missing='drop')"
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns that a fit uses."""
+
+    features: tuple[str, ...]
+    targets: tuple[str, ...]
+    named: bool  # whether the features' names are the user's, rather than x0, x1, ...
+    flat: bool  # whether y is one-dimensional
+    categorical: dict[str, tuple[Label, ...] | None] = field(default_factory=dict)  # fixed levels
+
+    @functools.cached_property
+    def numeric(self) -> tuple[str, ...]:
+        """The features that are not categorical."""
+        if not self.categorical:
+            return self.features
+        return tuple(name for name in self.features if name not in self.categorical)
+
+    def target_order(self, names: tuple[str, ...], strict: bool) -> list[int]:
+        """Return where each target is among `names`: by name if they agree, else by position."""
+        if len(names) != len(self.targets):
+            raise DataError(f"y has {len(names)} targets, but {len(self.targets)} were fitted")
+        if set(names) == set(self.targets):
+            return [names.index(name) for name in self.targets]
+        if (strict or len(names) > 1) and default_names("y", len(names)) not in (
+            names,
+            self.targets,
+        ):
+            raise DataError(f"the target is {listing(names)} here, but was {listing(self.targets)}")
+        return list(range(len(names)))
+
+
+@functools.lru_cache(16)
+def default_names(prefix: str, count: int) -> tuple[str, ...]:
+    """Return the names of columns that have none."""
+    return ("y",) if (prefix, count) == ("y", 1) else tuple(f"{prefix}{j}" for j in range(count))
+
+
+class Coded(NamedTuple):
+    """A categorical column: `labels[indices]`, where an index of -1 is a missing value."""
+
+    indices: Array
+    labels: list[Label]
+
+
+class Place(NamedTuple):
+    """Where rows came from, for messages."""
+
+    file: str = ""
+    first_row: int = 0
+    lines: Ints | None = None  # in a text file, the line of each row
+
+    def skip(self, rows: int) -> Place:
+        """Return the place that many rows on."""
+        return Place(
+            self.file, self.first_row + rows, None if self.lines is None else self.lines[rows:]
+        )
+
+    def cell(self, row: int, column: str) -> str:
+        """Describe one cell."""
+        where = f"row {self.first_row + row}" if self.lines is None else f"line {self.lines[row]}"
+        return f"{self.file}{', ' * bool(self.file)}{where}, column {column!r}"
+
+    def error(self, message: str) -> DataError:
+        """Return an error about the whole file or table."""
+        return DataError(f"{self.file}: {message}" if self.file else message)
+
+
+@dataclass
+class Chunk:
+    """Rows in memory, as arrays that a kernel can read in place.
+
+    `X` holds the numeric features and `y` the targets, each as arrays of one or more columns.
+    """
+
+    schema: Schema
+    X: list[Array]
+    y: list[Array]
+    weight: Array | None
+    categories: list[Coded]
+    groups: Coded | None  # folds or clusters
+    length: int
+    rows: range | Ints  # those in use, in the order to visit them
+    place: Place
+    coarsest: float = 0.0  # the epsilon of features that had to be widened to be read
+
+    def take(self, positions: slice | Ints) -> Chunk:
+        """Return the same arrays with only some of the rows in use."""
+        rows = self.rows
+        if isinstance(rows, range) and not isinstance(positions, slice):
+            return dataclasses.replace(
+                self, rows=positions + rows.start if rows.start else positions
+            )
+        return dataclasses.replace(self, rows=rows[positions])  # type: ignore[index]
+
+    def segments(self, size: int) -> Iterator[Chunk]:
+        """Yield the rows in use, at most `size` at a time."""
+        for start in range(0, len(self.rows), size):
+            yield self.take(slice(start, start + size))
+
+    def in_use(self, values: Array) -> Array:
+        """Return the entries of one of the chunk's arrays at the rows in use."""
+        rows = self.rows
+        return values[rows.start : rows.stop] if isinstance(rows, range) else values[rows]
+
+    @property
+    def epsilon(self) -> Floats:
+        """The relative rounding error of each numeric feature, as it was given."""
+        each = [
+            max(self.coarsest, 2.0**-23 if part.dtype.char == "f" else 2.0**-52) for part in self.X
+        ]
+        return np.array(each).repeat([width(part) for part in self.X])
+
+    def targets(self) -> Floats:
+        """Return a copy of the targets in use, one column each."""
+        return np.column_stack([self.in_use(part) for part in self.y]).astype(
+            np.float64, copy=False
+        )
+
+    def weights(self) -> Floats:
+        """Return the weights of the rows in use."""
+        return (
+            np.ones(len(self.rows))
+            if self.weight is None
+            else self.in_use(self.weight).astype(np.float64)
+        )
+
+    def refuse(self, otherwise: str) -> NoReturn:
+        """Find and report the bad value that spoilt a result. If there is none, say `otherwise`."""
+        weights = [] if self.weight is None else [self.weight]
+        names = [
+            *self.schema.numeric,
+            *self.schema.targets[: sum(map(width, self.y))],
+            "sample_weight",
+        ]
+        for segment in self.segments(1 + (1 << 20) // len(names)):
+            values = np.column_stack(
+                [segment.in_use(part) for part in (*self.X, *self.y, *weights)]
+            )
+            bad = ~np.isfinite(values)
+            if weights:
+                bad[:, -1] |= values[:, -1] < 0
+            for row, column in np.argwhere(bad)[:1]:
+                value, cell = values[row, column], self.place.cell(segment.rows[row], names[column])
+                if np.isnan(value):
+                    raise DataError(f"{cell}: the value is missing (NaN). {DROP_HINT}")
+                cause = (
+                    "the value is infinite" if np.isinf(value) else "a weight cannot be negative"
+                )
+                raise DataError(f"{cell}: {cause} ({value})")
+        raise self.place.error(otherwise)
+
+
+def width(array: Array) -> int:
+    """Return the number of columns in a one- or two-dimensional array."""
+    return array.shape[1] if array.ndim == 2 else 1

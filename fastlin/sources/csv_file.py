@@ -1,0 +1,148 @@
+"""A CSV file, read block by block: checked by a kernel, then parsed by Polars."""
+
+import codecs
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from fastlin.errors import DataError
+from fastlin.kernels import records
+from fastlin.runtime import threads
+from fastlin.sources.chunk import Label, Place
+from fastlin.sources.columns import Column
+from fastlin.sources.csv_header import MISSING, CsvOptions, find_header
+from fastlin.sources.csv_numbers import NumberFormat
+
+FIRST_BLOCK, BLOCK = 1 << 20, 1 << 24
+ENCODING_HINT = "is not valid UTF-8. Name the file's encoding, such as encoding='cp1252'"
+
+
+class CsvFile:
+    """An open CSV file. No type is guessed: a used column is numbers unless declared labels."""
+
+    def __init__(
+        self, path: Path, options: CsvOptions, known: list[str], na_values: frozenset[Label]
+    ) -> None:
+        self.place, self.size, self.n_rows = Place(str(path)), path.stat().st_size, 0
+        self.file = self.stream = pa.OSFile(str(path))
+        if codec := {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}.get(path.suffix.lower()):
+            self.stream = pa.CompressedInputStream(self.file, codec)
+        self.stream = pa.transcoding_input_stream(self.stream, options.encoding, "utf-8")
+        head = self.stream.read(FIRST_BLOCK).removeprefix(codecs.BOM_UTF8)
+        self.header = find_header(head, known, options, self.place)
+        self.rest, self.fraction = head[self.header.n_bytes :], 0.0
+        if not set(known) <= set(self.header.names):
+            self._require_legible(self.header.names)
+        self.missing = [*MISSING, *(value for value in na_values if isinstance(value, str))]
+        self.numbers = NumberFormat(options, self.header.separator, self.missing)
+
+    def estimate_rows(self) -> int:
+        """Estimate the rows in the whole file from those read so far."""
+        return int(self.n_rows / self.fraction) if self.fraction else 0
+
+    def read(self, names: list[str], labels: set[str]) -> Iterator[tuple[dict[str, Column], Place]]:
+        """Yield the named columns of each block: as text if in `labels`, else as float64."""
+        self._require_legible(names)
+        numeric = [name for name in names if name not in labels]
+        with self.stream:
+            for text, place in threads.read_ahead(self._blocks()):
+                frame = None
+                if self.numbers.is_plain(text):
+                    frame = self._parse(text, names, numeric, place)
+                if frame is None or not self.numbers.accepts(frame, numeric):
+                    frame = self._parse(text, names, [], place)
+                    assert frame is not None
+                    frame = self.numbers.convert(frame, numeric, place)
+                for name in labels.intersection(names):
+                    frame = frame.with_columns(self._labels(frame.get_column(name), place))
+                table = frame.to_arrow()
+                yield {name: table.column(name) for name in names}, place
+
+    def _blocks(self) -> Iterator[tuple[bytes, Place]]:
+        """Yield whole rows, with no blank ones among them."""
+        header, rest, wanted = self.header, self.rest, 0
+        line, newline = header.n_lines + 1, ord(header.newline)
+        text, lines = np.empty(0, np.uint8), np.empty(0, np.int64)
+        while True:
+            if len(text) < len(rest) + wanted + records.WORD + 1:
+                text = np.empty(len(rest) + wanted * 17 // 16 + records.WORD + 1, np.uint8)
+                lines = np.empty(len(text) // max(2, len(header.fields)) + 1, np.int64)
+            text[: len(rest)] = np.frombuffer(rest, np.uint8)
+            size = len(rest) + (
+                self.stream.readinto(text[len(rest) : len(rest) + wanted]) if wanted else 0
+            )
+            if ended := bool(wanted) and size == len(rest):
+                text[size], size = newline, size + 1
+            verdict, line, fields, rows, kept, used = records.check_records(
+                text, size, ord(header.separator), newline, len(header.fields), line, lines
+            )
+            if (
+                verdict in (records.RAGGED, records.STRAY_QUOTE)
+                or (ended and verdict)
+                or size - used > BLOCK
+            ):
+                raise self._broken(verdict, line, fields, ended)
+            self.n_rows, self.fraction = self.n_rows + rows, self.file.tell() / self.size
+            if rows:
+                yield text[:kept].tobytes(), self.place._replace(lines=lines[:rows].copy())
+            if ended:
+                return
+            rest, wanted = text[used:size].tobytes(), min(BLOCK, 4 * self.size + 4096)
+
+    def _broken(self, verdict: int, line: int, fields: int, ended: bool) -> DataError:
+        if verdict == records.RAGGED:
+            cause = f"the row is ragged, with {fields} fields where the header has {len(self.header.fields)}"
+            cause += ". The file may be truncated" * ended
+        elif verdict == records.STRAY_QUOTE:
+            cause = f"field {fields} has an unclosed or stray quote. A quote inside a value must be doubled"
+        else:
+            cause = "a quote is unclosed" if verdict else f"the row is longer than {BLOCK >> 20} MB"
+        return DataError(f"{self.place.file}, line {line}: {cause}")
+
+    def _parse(
+        self, text: bytes, names: list[str], numeric: list[str], place: Place
+    ) -> pl.DataFrame | None:
+        """Return the columns, or None if one in `numeric` is not plain numbers."""
+        fields, floats = self.header.fields, set(numeric)
+        position = {name: k for k, name in enumerate(fields)}
+        try:
+            frame = pl.read_csv(
+                text,
+                has_header=False,
+                schema={
+                    str(k): pl.Float64 if name in floats else pl.String
+                    for k, name in enumerate(fields)
+                },
+                columns=sorted(position[name] for name in names),
+                separator=self.header.separator,
+                eol_char=self.header.newline,
+                null_values=self.missing if self.numbers.has_gaps and numeric else None,
+                decimal_comma=self.numbers.decimal == "," and bool(numeric),
+                encoding="utf8-lossy",
+                truncate_ragged_lines=True,
+            )
+        except pl.exceptions.PolarsError as error:
+            if numeric:
+                return None
+            raise place.error(f"cannot be parsed: {str(error).splitlines()[0]}") from None
+        if place.lines is None or len(frame) != len(place.lines):
+            raise place.error(
+                "the parser and the row count disagree. Check the quotes and line endings"
+            )
+        return frame.rename({column: fields[int(column)] for column in frame.columns})
+
+    def _labels(self, column: pl.Series, place: Place) -> pl.Series:
+        column = column.str.strip_chars()
+        if (garbled := column.str.contains("\ufffd", literal=True)).any():
+            raise DataError(
+                f"{place.cell(garbled.arg_true()[0], column.name)}: the text {ENCODING_HINT}"
+            )
+        return column.set(column.is_in(self.missing).fill_null(True), None)
+
+    def _require_legible(self, names: list[str]) -> None:
+        for name in names:
+            if "\ufffd" in name:
+                raise self.place.error(f"the column name {name!r} {ENCODING_HINT}")

@@ -1,0 +1,119 @@
+"""How one CSV file writes its numbers: decided by its own evidence, never by a guess."""
+
+import re
+
+import polars as pl
+
+from fastlin.errors import DataError
+from fastlin.sources.chunk import Place
+from fastlin.sources.columns import not_a_number
+from fastlin.sources.csv_header import CsvOptions
+
+OTHER = {".": ",", ",": "."}
+
+
+def _grammar(decimal: str, thousands: str) -> str:
+    mark, group = re.escape(decimal), re.escape(thousands)
+    return rf"^[+-]?(\d*|[1-9]\d{{0,2}}({group}\d{{3}})+)({mark}\d*)?([eE][+-]?\d+)?$"
+
+
+class NumberFormat:
+    """The decimal mark of a file, and the careful conversion of text that is not plain numbers."""
+
+    def __init__(self, options: CsvOptions, separator: str, missing: list[str]) -> None:
+        self.decimal = options.decimal or OTHER.get(options.thousands or "")
+        self.thousands, self.separator, self.missing = options.thousands, separator, missing
+        self.has_gaps = False  # looking for missing values slows the parser, so it waits for one
+        self.saw_point = False  # in a value such as 1.234, read as a decimal with no proof
+
+    def is_plain(self, text: bytes) -> bool:
+        """Tell whether the parser cannot misread this block, should it accept it."""
+        if self.decimal == ",":
+            return self.separator != "," and b"." not in text
+        return self.decimal == "." or self.separator != ";" or b"." not in text
+
+    def accepts(self, frame: pl.DataFrame, numeric: list[str]) -> bool:
+        """Tell whether parsed numbers stand, and learn from them."""
+        if self.decimal is None:
+            for name in numeric:
+                thousandths = frame.get_column(name).drop_nans() * 1000
+                if ((thousandths - thousandths.round()).abs() > 0.01).any():
+                    self.decimal = "."
+                    break
+                self.saw_point |= bool((thousandths.round() % 1000 != 0).any())
+        return True
+
+    def convert(self, frame: pl.DataFrame, numeric: list[str], place: Place) -> pl.DataFrame:
+        """Return the frame with its `numeric` columns of text turned into float64."""
+        self.has_gaps = True
+        columns = [frame.get_column(name).str.strip_chars() for name in numeric]
+        columns = [
+            column.set(column.is_in(self.missing).fill_null(True), None) for column in columns
+        ]
+        if self.decimal is None:
+            self._decide(columns, place)
+        return frame.with_columns(self._convert(column, place) for column in columns)
+
+    def _decide(self, columns: list[pl.Series], place: Place) -> None:
+        """Take the mark from a value that can be read in one way only, such as 0,5 or 1,234.5."""
+        doubtful = None
+        for column in columns:
+            point, comma = (column.str.contains(_grammar(mark, OTHER[mark])) for mark in ".,")
+            for mark, proof in ((".", point & ~comma), (",", comma & ~point)):
+                if proof.any():
+                    if mark == "," and self.saw_point:
+                        raise _ambiguous(
+                            column,
+                            proof,
+                            place,
+                            "has a decimal comma, but earlier rows have points",
+                        )
+                    self.decimal = mark
+                    return
+            unsure = point & column.str.contains("[.,]" if self.separator == ";" else ",")
+            if unsure.any() and not doubtful:
+                doubtful = _ambiguous(
+                    column, unsure, place, "could hold a decimal mark or a thousands separator"
+                )
+            self.saw_point |= (
+                bool((point & column.str.contains(".", literal=True)).any())
+                and self.separator != ";"
+            )
+        if doubtful:
+            raise doubtful
+
+    def _convert(self, column: pl.Series, place: Place) -> pl.Series:
+        decimal = self.decimal or "."
+        thousands = self.thousands or OTHER[decimal]
+        text = column.str.replace("\u2212", "-", literal=True)
+        if text.str.contains(thousands, literal=True).any():
+            # Without the option, a mark counts as grouping only beside the decimal mark or twice over.
+            grouped = text.str.contains(_grammar(decimal, thousands))
+            text = text.str.replace_all(thousands, "", literal=True).zip_with(
+                grouped.fill_null(False), text
+            )
+            text = text.set(text.str.contains(thousands, literal=True).fill_null(False), "-")
+        if decimal == ",":
+            text = text.set(text.str.contains(".", literal=True).fill_null(False), "-").str.replace(
+                ",", ".", literal=True
+            )
+        numbers = text.cast(pl.Float64, strict=False)
+        if numbers.null_count() > column.null_count():
+            truth = text.str.to_lowercase().replace_strict(
+                {"true": 1.0, "false": 0.0}, default=None, return_dtype=pl.Float64
+            )
+            numbers = numbers.fill_null(truth)
+        if (bad := numbers.is_null() & column.is_not_null()).any():
+            row = bad.arg_true()[0]
+            if re.fullmatch(r"[+-]?\d[\d.,' \xa0\u202f]*", column[row]):
+                raise _ambiguous(column, bad, place, "is not written like the file's other numbers")
+            raise not_a_number(place.cell(row, column.name), column.name, column[row])
+        return numbers
+
+
+def _ambiguous(column: pl.Series, where: pl.Series, place: Place, why: str) -> DataError:
+    row = where.arg_true()[0]
+    return DataError(
+        f"{place.cell(row, column.name)}: {column[row]!r} {why}. "
+        "Say how numbers are written, with decimal=',' or '.', or thousands=',' or '.'"
+    )

@@ -1,0 +1,162 @@
+"""pandas, Polars and Arrow tables, as named columns that share their memory."""
+
+import collections
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlin.errors import DataTypeError, listing
+from fastlin.sources.chunk import Place, default_names
+from fastlin.sources.columns import READABLE, Column
+
+BATCH_ROWS = 1 << 16
+
+
+class Table(NamedTuple):
+    """What a table or file holds, and how to read some of its columns, batch by batch."""
+
+    names: Sequence[str]
+    dictionaries: Sequence[str]  # the columns whose own type is categorical
+    read: Callable[
+        [list[str], set[str]], Iterator[tuple[dict[str, Column], Place]]
+    ]  # (names, labels)
+    place: Place = Place()
+    named: bool = True
+
+    def refuse_duplicates(self, used: Sequence[str]) -> None:
+        """Raise if a used name could mean two columns."""
+        counts = collections.Counter(self.names)
+        if twins := sorted({name for name in used if counts[name] > 1}):
+            raise self.place.error(
+                f"duplicate column names: {listing(twins)}. Rename them, or for CSV give names=[...]"
+            )
+
+
+def library(value: Any) -> tuple[str, str]:
+    """Return the package and name of a value's class, or of the data frame class it extends."""
+    kinds = [
+        (kind.__module__.partition(".")[0].lstrip("_"), kind.__name__)
+        for kind in type(value).__mro__
+    ]
+    return next(
+        (kind for kind in kinds if kind[0] in ("pandas", "polars", "pyarrow", "dask")), kinds[0]
+    )
+
+
+def is_table(value: Any) -> bool:
+    """Tell whether this is a table in memory."""
+    package, name = library(value)
+    return package in ("pandas", "polars", "pyarrow") and name in (
+        "DataFrame",
+        "Table",
+        "RecordBatch",
+    )
+
+
+def open_table(table: Any, place: Place) -> Table:
+    """Describe a table in memory, a lazy query or an Arrow stream."""
+    package, kind = library(table)
+    if package == "pandas":
+        return _pandas(table, place)
+    if package == "polars":
+        import polars as pl
+
+        def frames(names: list[str]) -> Iterator[Any]:
+            selected = table.select(pl.selectors.by_name(names))
+            batches = (
+                selected.collect_batches(chunk_size=BATCH_ROWS)
+                if kind == "LazyFrame"
+                else [selected]
+            )
+            return (batch.to_arrow() for batch in batches)
+
+        types = table.collect_schema()
+        dictionaries = [name for name, dtype in types.items() if dtype in (pl.Categorical, pl.Enum)]
+        return Table(types.names(), dictionaries, _reader(frames, place), place)
+    if is_table(table):
+        return arrow_table(table.schema, lambda _: iter([table]), place)
+    if package == "duckdb":
+        quoted = {name: '"{}"'.format(name.replace('"', '""')) for name in table.columns}
+        return arrow_table(
+            table.limit(0).to_arrow_table().schema,
+            lambda names: table.project(", ".join(map(quoted.__getitem__, names))).to_arrow_reader(
+                BATCH_ROWS
+            ),
+            place,
+        )
+    import pyarrow as pa
+
+    stream = pa.RecordBatchReader.from_stream(table)
+    return arrow_table(stream.schema, lambda _: gathered(stream), place)
+
+
+def arrow_table(schema: Any, batches: Callable[[list[str]], Iterator[Any]], place: Place) -> Table:
+    """Describe Arrow data. `batches` yields tables that hold at least the columns asked for."""
+    import pyarrow as pa
+
+    # pandas stores its index as a column, which is no feature.
+    fields = [field for field in schema if not field.name.startswith("__index_level_")]
+    dictionaries = [field.name for field in fields if pa.types.is_dictionary(field.type)]
+    return Table([field.name for field in fields], dictionaries, _reader(batches, place), place)
+
+
+def gathered(batches: Iterator[Any]) -> Iterator[Any]:
+    """Join small record batches, each of which would cost as much as a large one."""
+    import pyarrow as pa
+
+    pending, cells = [], 0
+    for batch in batches:
+        pending.append(batch)
+        cells += batch.num_rows * batch.num_columns
+        if cells >= 1 << 18:
+            yield pa.Table.from_batches(pending)
+            pending, cells = [], 0
+    if pending:
+        yield pa.Table.from_batches(pending)
+
+
+def series_column(series: Any) -> Column:
+    """Return a pandas or Polars series as a NumPy or Arrow array."""
+    if isinstance(series.dtype, np.dtype) and (
+        series.dtype in READABLE or series.dtype.kind in "cf"
+    ):
+        return series.to_numpy()
+    if library(series)[0] == "polars":
+        return series.to_frame().to_arrow().column(0)
+    import pyarrow as pa
+
+    try:
+        return pa.array(series, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, TypeError) as error:
+        raise DataTypeError(f"column {series.name!r} is sparse or mixes types: {error}") from None
+
+
+def _reader(batches: Callable[[list[str]], Iterator[Any]], place: Place) -> Any:
+    def read(names: list[str], _: set[str]) -> Iterator[tuple[dict[str, Column], Place]]:
+        rows = 0
+        for batch in batches(names):
+            yield {name: batch.column(name) for name in names}, place.skip(rows)
+            rows += batch.num_rows
+
+    return read
+
+
+def _pandas(frame: Any, place: Place) -> Table:
+    labels = frame.columns.tolist()
+    named = any(isinstance(label, str) for label in labels)
+    names = [str(label) for label in labels] if named else default_names("x", len(labels))
+
+    def read(used: list[str], _: set[str]) -> Iterator[tuple[dict[str, Column], Place]]:
+        series = {name: column for name, (_, column) in zip(names, frame.items(), strict=True)}
+        yield {name: series_column(series[name]) for name in used}, place
+
+    extended = [
+        (n, dtype)
+        for n, dtype in zip(names, frame.dtypes.tolist(), strict=True)
+        if not isinstance(dtype, np.dtype)
+    ]
+    dictionaries = [
+        name for name, dtype in extended if dtype.name.startswith(("category", "dictionary"))
+    ]
+    return Table(names, dictionaries, read, place, named)

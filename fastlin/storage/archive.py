@@ -1,0 +1,90 @@
+"""The container: an uncompressed `.npz` of float64 arrays, with a JSON header. Loading runs no code."""
+
+import json
+import math
+import os
+import zipfile
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastlin.errors import DataError
+from fastlin.kernels.jit import Floats
+from fastlin.storage.atomic import PathLike, replacing
+
+T = TypeVar("T")
+VERSION = 1
+HEADER = "fastlin.json"
+# What a damaged archive, or a header of the wrong shape, makes the libraries and decoders raise.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    EOFError,
+    OSError,
+    RuntimeError,
+    ArithmeticError,
+)
+
+
+class Archive:
+    """An open file, whose arrays are handed out only in the shape that the caller expects."""
+
+    def __init__(self, file: zipfile.ZipFile, size: int) -> None:
+        self.file = file
+        if HEADER not in file.namelist():
+            raise DataError("not a fastlin model: it has no fastlin header")
+        members = file.infolist()
+        if (
+            any(member.compress_type for member in members)
+            or sum(member.file_size for member in members) > size
+        ):
+            raise ValueError("it declares more data than it holds")
+        self.header: dict[str, Any] = json.loads(file.read(HEADER))
+        if (version := self.header["version"]) != VERSION:
+            raise DataError(
+                f"its format is version {version!r}, and this fastlin reads up to {VERSION}. Upgrade fastlin"
+            )
+
+    def array(self, name: str, *shape: int) -> Floats:
+        """Return an array, after checking its declared size against the file's."""
+        member = self.file.getinfo(f"{name}.npy")
+        with self.file.open(member) as stream:
+            np.lib.format.read_magic(stream)
+            declared = np.lib.format.read_array_header_1_0(stream)
+            if declared != (
+                shape,
+                False,
+                np.dtype("<f8"),
+            ) or member.file_size != stream.tell() + 8 * math.prod(shape):
+                raise ValueError(f"{name} does not have the size that the header implies")
+            return (
+                np.frombuffer(stream.read(), "<f8").astype(np.float64).reshape(shape)
+            )  # the read checks the CRC
+
+
+def write(path: PathLike, header: dict[str, Any], arrays: dict[str, Floats]) -> None:
+    """Write an archive atomically. Equal contents give equal bytes."""
+    text = json.dumps({"version": VERSION, **header}, allow_nan=False)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(HEADER), text)
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as stream:
+                np.lib.format.write_array(stream, np.ascontiguousarray(array, "<f8"), (1, 0))
+
+
+def read(path: PathLike, decode: Callable[[Archive], T]) -> T:
+    """Decode an archive. Any fault in it becomes one error that names the file."""
+    with open(os.path.expanduser(path), "rb") as file:
+        try:
+            if file.read(2) != b"PK":
+                raise DataError("not a fastlin model: it is empty, or not an .npz archive")
+            with zipfile.ZipFile(file) as archive:
+                return decode(Archive(archive, os.fstat(file.fileno()).st_size))
+        except DataError as error:
+            raise DataError(f"{path}: {error}") from None
+        except _DAMAGE as error:
+            raise DataError(f"{path}: the file is truncated or corrupted ({error})") from None
