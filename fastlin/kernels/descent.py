@@ -93,11 +93,11 @@ def _add_gradients(feed: Feed, top: int, rows: int, walk: Walk, values: OutMatri
 
 
 @helper
-def _precondition(walk: Walk, v: int, scale: float, keep: float) -> float:
-    """Put the preconditioned gradient of vector `v` in `walk.step`, and return the curvature along it.
+def _precondition(walk: Walk, v: int, scale: float, keep: float, loss: float) -> float:
+    """Put vector `v`'s preconditioned gradient in `walk.step`, and return the curvature it shows.
 
-    That is `|H d|**2 / (d' H d)`, which leans towards the batch's largest eigenvalue. The stored
-    gradient is multiplied by `keep`.
+    That is `|H d|**2 / (d' H d)`, which leans towards the batch's largest eigenvalue. For a model,
+    its `loss` is the denominator. The stored gradient is then multiplied by `keep`.
     """
     vector, gradient, step, n = walk.vectors[v], walk.gradients[v], walk.step, len(walk.step)
     means, inverse, penalty, ones = walk.means, walk.inverse, walk.penalty, gradient[0] * scale
@@ -107,6 +107,7 @@ def _precondition(walk: Walk, v: int, scale: float, keep: float) -> float:
     pushed, bent = _energies(gradient, scale, penalty, vector, step)
     for j in range(n):
         gradient[j] *= keep
+    bent = loss or bent
     return pushed / bent if bent > 0.0 else 0.0
 
 
@@ -117,8 +118,8 @@ def _propose(walk: Walk) -> None:
     for t in range(k):
         proposal, gradient, average = walk.vectors[3 * k + t], walk.vectors[k + t], walk.average[t]
         scale = walk.rate / walk.counts[PENDING]
-        along_gradient = _precondition(walk, k + t, scale, 1.0) if steps == 1 else 0.0
-        curvature = max(_precondition(walk, 3 * k + t, scale, 0.0), along_gradient)
+        along_gradient = _precondition(walk, k + t, scale, 1.0, 0.0) if steps == 1 else 0.0
+        curvature = max(_precondition(walk, 3 * k + t, scale, 0.0, 0.0), along_gradient)
         walk.curvature[t] += (curvature - walk.curvature[t]) / steps
         eta = 1.0 / max(curvature, walk.curvature[t], 1.0)
         for j in range(n):
@@ -140,10 +141,10 @@ def _textbook(walk: Walk) -> None:
 
 @helper
 def _online(walk: Walk) -> None:
-    """Take an averaged step whose size never depends on the targets, so that it has no bias."""
+    """Take an averaged step. Its size comes from the features alone, so that it has no bias."""
     k, n, steps = len(walk.average), len(walk.step), walk.counts[STEPS]
     scale, probe = walk.rate / walk.counts[PENDING], walk.vectors[k]
-    curvature = _precondition(walk, k, scale, 0.0)
+    curvature = _precondition(walk, k, scale, 0.0, 0.0)
     walk.curvature[0] += (curvature - walk.curvature[0]) / min(steps, 100.0)
     usual = max(walk.curvature[0], 1.0)
     size = 0.0
@@ -154,8 +155,10 @@ def _online(walk: Walk) -> None:
         probe[j] *= size**-0.5 if size else 1.0
     eta = 1.0 / max(curvature, usual * np.sqrt(1.0 + steps / 1000.0))
     for t in range(k):
-        _precondition(walk, t, scale, 0.0)
-        axpy(-eta, walk.step, walk.vectors[t], n)
+        # An outlier that the probe missed shows in the residuals. This cap stops it overshooting.
+        steepness = _precondition(walk, t, scale, 0.0, walk.squares[t] * scale + 1e-300)
+        axpy(-min(eta, 1.0 / steepness), walk.step, walk.vectors[t], n)
+        walk.squares[t] *= 0.0  # which keeps a NaN
         for j in range(n):  # later models weigh more, so the start is soon forgotten
             walk.average[t, j] += (walk.vectors[t, j] - walk.average[t, j]) * (3.0 / (steps + 2.0))
 

@@ -26,11 +26,11 @@ def check_records(
 ) -> tuple[int, int, int, int, int, int]:
     """Check the whole rows in `text[:size]`, whose first line is numbered `line`.
 
-    Blank rows are squeezed out, and `lines` takes the line of each row that is left. Returns the
-    verdict, the line at which the check stopped, the fields found there, the number of rows, the
-    bytes that they now fill, and the bytes consumed.
+    Blank rows and surplus empty fields are squeezed out, and `lines` takes the line of each row
+    that is left. Returns the verdict, the line at which the check stopped, the fields found there,
+    the number of rows, the bytes that they now fill, and the bytes consumed.
     """
-    start, kept, rows, fields, breaks, quoted = 0, 0, 0, 1, 0, False
+    start, kept, rows, fields, breaks, quoted, padded = 0, 0, 0, 1, 0, False, False
     for word in range(0, size, WORD):
         separators = _matches(text, word, separator)
         events = _matches(text, word, QUOTE) | _matches(text, word, newline)
@@ -43,64 +43,80 @@ def check_records(
             separators &= ~before
             events &= events - 1
             if text[at] == QUOTE:
-                if not _settle_quote(text, at, -1 + 2 * quoted, start, size, separator, newline):
+                gap = _gap(text, at, 1 if quoted else -1, start, size, separator, newline)
+                if gap < 0:
                     return STRAY_QUOTE, line, fields, rows, kept, start
-                quoted = not quoted
+                quoted, padded = not quoted, padded or gap > 0
             elif quoted:
                 breaks += 1
             else:
-                filled = _filled_fields(text, start, at, separator, fields)
-                if filled:
-                    if fields < n_fields or filled > n_fields:
-                        return RAGGED, line, fields, rows, kept, start
-                    if kept < start:
-                        for k in range(at + 1 - start):
-                            text[kept + k] = text[start + k]
-                    lines[rows] = line
-                    rows, kept = rows + 1, kept + at + 1 - start
-                start, line, fields, breaks = at + 1, line + breaks + 1, 1, 0
+                end = _row_end(text, start, at, separator, fields, n_fields)
+                if end < 0:
+                    return RAGGED, line, fields, rows, kept, start
+                if end > start:
+                    if padded:
+                        _widen_quotes(text, start, end, separator)
+                    for k in range(end - start if kept < start else 0):
+                        text[kept + k] = text[start + k]
+                    text[kept + end - start], lines[rows] = newline, line
+                    rows, kept = rows + 1, kept + end + 1 - start
+                start, line, fields, breaks, padded = at + 1, line + breaks + 1, 1, 0, False
         fields += 0 if quoted else _count_bits(separators)
     return OPEN_QUOTE if quoted else FINE, line, fields, rows, kept, start
 
 
 @helper
-def _filled_fields(text: OutBytes, start: int, end: int, separator: int, fields: int) -> int:
-    """Return the number of fields in a row up to the last that holds anything."""
-    at = end - 1
+def _row_end(text: OutBytes, start: int, end: int, separator: int, fields: int, wanted: int) -> int:
+    """Return where a row's wanted fields end: at `start` if it is blank, and -1 if it is ragged."""
+    at, left = end - 1, fields
     while at >= start:
         if text[at] == separator:
-            fields -= 1
+            left -= 1
+            end = at if left == wanted else end
         elif (
             at > start
-            and text[at] == QUOTE
-            and text[at - 1] == QUOTE
+            and text[at] == text[at - 1] == QUOTE
             and (at - 1 == start or text[at - 2] == separator)
         ):
             at -= 1
         elif text[at] != SPACE and text[at] != RETURN and text[at] != TAB:
-            return fields
+            return end if left <= wanted <= fields else -1
         at -= 1
-    return 0
+    return start
 
 
 @helper
-def _settle_quote(
+def _gap(
     text: OutBytes, at: int, outward: int, start: int, size: int, separator: int, newline: int
-) -> bool:
-    """Tell whether a quote is at the edge of its field, or doubled. Padding is moved inside it."""
+) -> int:
+    """Return the spaces between a quote and its field's edge, or -1 if text lies there."""
     edge = at + outward
     if start <= edge < size and text[edge] == QUOTE:
-        return True
+        return 0  # one of a doubled pair
     while start <= edge < size and text[edge] == SPACE and separator != SPACE:
         edge += outward
-    if not start <= edge < size:
-        if edge >= size:
-            return True  # the row goes on in the next block
-    elif text[edge] != separator and text[edge] != newline and text[edge] != RETURN:
-        return False
-    if outward < 0:
-        text[at], text[edge + 1] = SPACE, QUOTE
-    return True
+    if (
+        start <= edge < size
+        and text[edge] != separator
+        and text[edge] != newline
+        and text[edge] != RETURN
+    ):
+        return -1
+    return abs(edge - at) - 1
+
+
+@helper
+def _widen_quotes(text: OutBytes, start: int, end: int, separator: int) -> None:
+    """Move quotes outside their padding, where parsers expect them."""
+    at, quoted = start, False
+    while at < end:
+        if text[at] == QUOTE:
+            outward, to = 1 if quoted else -1, at
+            while start <= to + outward < end and text[to + outward] == SPACE != separator:
+                to += outward
+            text[at], text[to] = text[to], text[at]
+            at, quoted = max(at, to), not quoted
+        at += 1
 
 
 @emitted

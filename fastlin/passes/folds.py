@@ -71,7 +71,8 @@ def gather_folds(
         for chunk in part:
             folds = folds or Folds(Terms(chunk.schema, degree, interaction_only), seed, n_random)
             terms, grams = folds.terms.covering(chunk), dict(folds.grams)
-            for segment in chunk.segments(SEGMENT_ROWS):
+            first = position
+            for segment in map(Chunk.with_weight, chunk.segments(SEGMENT_ROWS)):
                 for label, rows in (
                     _random(segment, position, n_random, seed) if n_random else _labelled(segment)
                 ):
@@ -85,7 +86,7 @@ def gather_folds(
                     grams[label] = accumulate(gram, segment.take(rows))
                 position += len(segment.rows)
             n_read, n_dropped = (
-                folds.n_read + len(chunk.rows),
+                folds.n_read + position - first,
                 folds.n_dropped + chunk.length - len(chunk.rows),
             )
             folds = dataclasses.replace(
@@ -97,7 +98,8 @@ def gather_folds(
 
 
 def _random(chunk: Chunk, position: int, k: int, seed: int) -> Iterator[tuple[Label, Ints]]:
-    n_rows = len(chunk.rows)
+    if not (n_rows := len(chunk.rows)):
+        return
     positions = np.zeros((k, (position + n_rows - 1) // k - position // k + 1), np.int64)
     deal(seed, position // k, positions)
     positions -= position

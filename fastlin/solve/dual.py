@@ -33,10 +33,10 @@ def join(chunks: list[Chunk]) -> Chunk:
         len(chunks) == 1
         and len(first.X) == 1
         and first.X[0].ndim == 2
-        and (first.weight is None or first.weight.all())
+        and first.with_weight() is first
     ):
         return first
-    chunks = [chunk.take(np.flatnonzero(chunk.weights())) for chunk in chunks]
+    chunks = [chunk.with_weight() for chunk in chunks]
     X = np.vstack([np.column_stack([chunk.in_use(part) for part in chunk.X]) for chunk in chunks])
     y, weight = (
         np.vstack([chunk.targets() for chunk in chunks]),

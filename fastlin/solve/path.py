@@ -70,7 +70,8 @@ def bands(equations: NormalEquations, alphas: Floats) -> Iterator[tuple[Spectrum
 
 def default_alphas(equations: NormalEquations) -> Floats:
     """Return alphas from too small to matter to large enough to shrink everything."""
-    terms, diagonal = equations.terms, equations.sums.hi.diagonal()
+    terms, hi = equations.terms, equations.gram.sums.hi
+    diagonal = np.maximum(hi.diagonal() - hi[0] * (hi[0] / hi[0, 0]), 0.0)
     trace = (diagonal[1 : terms.n_coef] / equations.penalty.scale[1 : terms.n_coef] ** 2).sum()
     steepest = Spectrum(equations, 0.0).steepest
     if not trace or not steepest:

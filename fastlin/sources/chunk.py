@@ -113,6 +113,12 @@ class Chunk:
             )
         return dataclasses.replace(self, rows=rows[positions])  # type: ignore[index]
 
+    def with_weight(self) -> Chunk:
+        """Return the chunk without its rows of zero weight."""
+        if self.weight is None or (weights := self.in_use(self.weight)).all():
+            return self
+        return self.take(np.flatnonzero(weights))
+
     def segments(self, size: int) -> Iterator[Chunk]:
         """Yield the rows in use, at most `size` at a time."""
         for start in range(0, len(self.rows), size):

@@ -122,7 +122,6 @@ class CsvFile:
                 null_values=self.missing if self.numbers.has_gaps and numeric else None,
                 decimal_comma=self.numbers.decimal == "," and bool(numeric),
                 encoding="utf8-lossy",
-                truncate_ragged_lines=True,
             )
         except pl.exceptions.PolarsError as error:
             if numeric:

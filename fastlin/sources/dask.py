@@ -102,10 +102,12 @@ class DaskSource(Source):
 
     def numbered(self) -> Source:
         """Find each partition's first position, by counting rows unless the sizes are known."""
-        first = self.collections[0]
-        sizes = first.chunks[0] if _has_known_rows(first) else None
+        first, _, weight, _ = self.collections
+        sizes = first.chunks[0] if _has_known_rows(first) and weight is None else None
         if sizes is None:
-            sizes = self.reduce(lambda part: [sum(len(chunk.rows) for chunk in part)], list.__add__)
+            sizes = self.reduce(
+                lambda part: [sum(len(chunk.with_weight().rows) for chunk in part)], list.__add__
+            )
         self.starts = [0, *itertools.accumulate(sizes)]
         return self
 

@@ -19,6 +19,10 @@ from fastlin.sources.reader import Reader, Request, Roles
 from fastlin.sources.source import Source
 from fastlin.sources.tables import is_table, library, open_table
 
+SPENT = (
+    "the iterator has no rows: it is empty, or has been read already. For several passes, give "
+    "fastlin.scan a function that returns a new iterator each time"
+)
 _NO_ROLES = Roles()
 
 
@@ -50,10 +54,7 @@ class Scan:
             if self.files:
                 return threads.read_ahead(read_files(self.files, reader, self.csv, expect))
             if source.once and self.spent:
-                raise DataError(
-                    "this iterator has been read already. For several passes, give fastlin.scan "
-                    "a function that returns a new iterator each time"
-                )
+                raise DataError(SPENT)
             self.spent = True
             return _read_stream(self.source() if callable(self.source) else self.source, reader)
 
@@ -177,7 +178,7 @@ def _read_stream(stream: Any, reader: Reader) -> Iterator[Chunk]:
         )
     else:
         # No reading ahead: a generator may refill one buffer, or be bound to its thread.
-        place = Place()
+        place, item = Place(), None
         for item in stream:
             if is_table(item):
                 chunks = reader.table(open_table(item, place))
@@ -190,6 +191,8 @@ def _read_stream(stream: Any, reader: Reader) -> Iterator[Chunk]:
             for chunk in chunks:
                 place = place.skip(chunk.length)
                 yield chunk
+        if item is None and isinstance(stream, Iterator):
+            raise DataError(SPENT)
 
 
 def _is_query(source: Any) -> bool:

@@ -1,0 +1,173 @@
+"""The tiles alone, at every lane width, and the loads that feed them."""
+
+import ctypes
+import mmap
+import os
+import platform
+from fractions import Fraction
+
+import llvmlite.binding as llvm
+import numba
+import numpy as np
+import pytest
+
+import fastlin
+from fastlin.kernels import simd, tiles
+from fastlin.kernels.jit import helper
+from fastlin.kernels.loads import DTYPES
+from fastlin.linalg.cholesky import Cholesky
+from fastlin.linalg.dd import DD
+from tests.reference import assert_fit, lstsq
+
+TARGETS = pytest.mark.parametrize("target", [simd.AVX512, simd.AVX2, simd.NEON, simd.SSE2], ids=str)
+
+
+def gram_tile(target, precise):
+    tile = tiles.make_gram_tile(target, precise)
+    return numba.njit(
+        lambda p, norms, sums, i, j, h, rows: tile(p, norms, sums, i, j, h, rows, 0, 0)
+    )
+
+
+@TARGETS
+def test_fast_tile_at_every_height(target, rng):
+    tile, panel = gram_tile(target, False), rng.normal(size=(16, 48))
+    gram = panel[:, :40] @ panel[:, :40].T
+    for height in range(tiles.tile_height(target, False) + 1):
+        sums, expected = np.zeros((2, 4, 16, 8))
+        tile(panel, np.zeros(16), sums, 9 if height else 4, 4, height, 40)
+        if height:
+            expected[1, 9 : 9 + height, :4] = gram[9 : 9 + height, 4:8]
+        else:
+            expected[1, 4:8, :4] = np.tril(gram[4:8, 4:8])
+        np.testing.assert_allclose(sums, expected, atol=1e-13)
+
+
+@TARGETS
+def test_precise_tile_keeps_95_bits(target, rng):
+    tile, height = gram_tile(target, True), tiles.tile_height(target, True)
+    panel = rng.normal(size=(8, 384)) * 10.0 ** rng.integers(-30, 30, (8, 1))
+    norms, sums = np.linalg.norm(panel, axis=1), np.zeros((2, 8, 8))
+    for _ in range(3):
+        tile(panel, norms, sums, 4, 0, height, 384)
+    for i in range(4, 4 + height):
+        for j in range(4):
+            exact = 3 * sum(
+                Fraction(a) * Fraction(b) for a, b in zip(panel[i], panel[j], strict=True)
+            )
+            found = Fraction(sums[0, i, j]) + Fraction(sums[0, i, j + 4])
+            assert abs(found - exact) < 2.0**-95 * 3 * norms[i] * norms[j]
+
+
+@TARGETS
+def test_dot_and_combine_tiles(target, rng):
+    dot, combine = tiles.make_dot_tile(target), tiles.make_combine_tile(target)
+
+    @numba.njit
+    def both(left, panel, dots, values, height, count):
+        dot(left, panel, dots, 1, 2, 4, height, 24)
+        combine(left, panel, values, 1, count, 7, 64)
+
+    left, panel = rng.normal(size=(5, 24)), rng.normal(size=(8, 64))
+    for height, count in [(1, 1), (2, 2), (3, 4)]:
+        dots, values = np.zeros((5, 8)), np.zeros((5, 64))
+        both(left, panel, dots, values, height, count)
+        np.testing.assert_allclose(
+            dots[1 : 1 + height, 4:], left[1 : 1 + height] @ panel[2:6, :24].T
+        )
+        np.testing.assert_allclose(values[1 : 1 + count], left[1 : 1 + count, :7] @ panel[:7])
+        assert np.count_nonzero(dots) == 4 * height
+        assert np.count_nonzero(values) == 64 * count
+
+
+@pytest.mark.parametrize(
+    ("target", "triple", "cpu", "instruction"),
+    [
+        (simd.NEON, "aarch64-unknown-linux-gnu", "neoverse-n1", "fmla\tv"),
+        (simd.AVX512, "x86_64-unknown-linux-gnu", "skylake-avx512", "pd\t%zmm"),
+        (simd.AVX2, "x86_64-unknown-linux-gnu", "haswell", "pd\t%ymm"),
+    ],
+)
+def test_tile_compiles_to_each_targets_own_fma(target, triple, cpu, instruction):
+    tile = tiles.make_gram_tile(target, False)
+    compiled = helper(lambda p, norms, sums, i, j, h, n: tile(p, norms, sums, i, j, h, n, 0, 0))
+    compiled.compile("f8[:, ::1], f8[::1], f8[:, :, ::1], i8, i8, i8, i8")
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    if llvmlite_lacks(triple):
+        pytest.skip(f"this build of llvmlite has no back end for {triple}")
+    machine = llvm.Target.from_triple(triple).create_target_machine(cpu=cpu)
+    module = llvm.parse_assembly(compiled.inspect_llvm(compiled.signatures[0]))
+    module.triple, module.data_layout = triple, str(machine.target_data)
+    lines = machine.emit_assembly(module).splitlines()
+    products = [line for line in lines if instruction in line and "fm" in line]
+    assert len(products) >= tiles.tile_height(target, False) * tiles.STRIP
+    assert not [line for line in products if "sp" in line]  # no operand is spilt to the stack
+
+
+def llvmlite_lacks(triple):
+    try:
+        return not llvm.Target.from_triple(triple)
+    except RuntimeError:
+        return True
+
+
+@pytest.mark.skipif(platform.system() != "Linux", reason="uses mprotect")
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("order", "CF")
+def test_no_read_crosses_into_an_unreadable_page(dtype, order, rng):
+    def fenced(values, at_end):
+        pages = -(-values.nbytes // mmap.PAGESIZE)
+        memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * mmap.PAGESIZE), np.uint8)
+        for page in (0, pages + 1):
+            address = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
+            assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+        start = (pages + 1) * mmap.PAGESIZE - values.nbytes if at_end else mmap.PAGESIZE
+        array = memory[start : start + values.nbytes].view(dtype).reshape(values.shape, order=order)
+        array[...] = values
+        return array
+
+    for n, p, at_end in [
+        (33, 1, True),
+        (41, 2, False),
+        (127, 3, True),
+        (5003, 7, True),
+        (400, 9, False),
+    ]:
+        X, y, w = (rng.integers(1, 100, shape).astype(dtype) for shape in ((n, p), n, n))
+        arrays = [fenced(array, at_end) for array in (X, y, w)]
+        model = fastlin.Ridge().fit(*arrays)
+        assert_fit(model, lstsq(X, y, w, alpha=1))
+        np.testing.assert_array_equal(model.predict(arrays[0]), model.predict(X))
+        assert model.score(*arrays) == pytest.approx(model.r2_, abs=1e-12)
+        assert fastlin.RidgeCV([1.0]).fit(*arrays).r2_ == pytest.approx(model.r2_, abs=1e-12)
+        assert fastlin.GDRegressor(1.0).fit(*arrays).score(*arrays) == pytest.approx(
+            model.r2_, abs=1e-6
+        )
+
+
+@pytest.mark.parametrize("n", [1, 3, 4, 7, 25, 64, 257, 530])
+def test_cholesky_matches_lapack(n, rng):
+    Z = rng.normal(size=(2 * n + 5, n))
+    Z /= np.linalg.norm(Z, axis=0)
+    factor = Cholesky(DD.of(Z.T @ Z), np.arange(n))
+    np.testing.assert_allclose(factor.lower[:n, :n], np.linalg.cholesky(Z.T @ Z), atol=1e-13)
+    assert 0.999 <= factor.least / np.linalg.eigvalsh(Z.T @ Z)[0] < 4
+
+
+def test_double_double_arithmetic(rng):
+    a, b = (DD.of(rng.normal(size=(3, 3))) / 3.0 for _ in range(2))
+
+    def fractions(matrix):
+        return np.vectorize(Fraction)(matrix.parts).sum(axis=0)
+
+    x, y = fractions(a), fractions(b)
+    for found, exact in [(a + b, x + y), (a * b, x * y), (a / b, x / y), (a @ b, x @ y)]:
+        assert np.abs(fractions(found) - exact).max() < 1e-30 * max(1, np.abs(exact).max())
+
+
+@pytest.mark.skipif(
+    "FASTLIN_EXPECT_LANES" not in os.environ, reason="only when compiled for a set target"
+)
+def test_the_target_is_the_one_asked_for():
+    assert simd.TARGET.lanes == int(os.environ["FASTLIN_EXPECT_LANES"])

@@ -1,0 +1,165 @@
+"""Saved models: exact, durable, and safe to open."""
+
+import json
+import os
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.base import clone
+from sklearn.model_selection import KFold
+
+import fastlin
+from tests.reference import assert_fit
+
+SAVED = Path(__file__).parent / "format1"
+MODELS = [
+    fastlin.LinearRegression(degree=2),
+    fastlin.Ridge(np.array([0.5, 2.0]), standardize=True),
+    fastlin.RidgeCV(degree=[1, 2], cv=3),
+    fastlin.GDRegressor(0.5),
+    fastlin.GDRegressor(learning_rate=0.01, standardize=True, max_epochs=3, tol=0),
+]
+
+
+def month(number):
+    """Return rows that are the same on every machine and in every release."""
+    i = np.arange(60) + 60 * number
+    X = pd.DataFrame(
+        {
+            "a": i * 7 % 11 + 2000.0,
+            "b": i * 5 % 13 / 4,
+            "c": pd.Categorical(np.array(["p", 3, "é"], str)[i % (2 + number)]),
+        }
+    )
+    return X, pd.DataFrame({"u": X.a * X.b + i % 7, "v": X.b - i % 2 + i % 5})
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_a_loaded_model_goes_on_as_if_it_had_never_stopped(model, tmp_path):
+    model = clone(model).fit(*month(0))
+    model.save(tmp_path / "model")
+    loaded = fastlin.load(tmp_path / "model")
+    assert type(loaded) is type(model)
+    assert str(loaded.summary()) == str(model.summary())
+    assert loaded.predict(month(0)[0]).tobytes() == model.predict(month(0)[0]).tobytes()
+    assert (
+        loaded.partial_fit(*month(1)).coef_.tobytes()
+        == model.partial_fit(*month(1)).coef_.tobytes()
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "p"),
+    [(fastlin.Ridge(), 300), (fastlin.RidgeCV(cv="loo"), 3), (fastlin.RidgeCV(cv=KFold(3)), 3)],
+)
+def test_fits_that_keep_less_state(model, p, rng, tmp_path):
+    X, y = rng.normal(size=(20, p)), rng.normal(size=20)
+    model.fit(X, y).save(tmp_path / "model")
+    loaded = fastlin.load(tmp_path / "model")
+    assert (loaded.predict(X).tobytes(), loaded.rank_, loaded.r2_) == (
+        model.predict(X).tobytes(),
+        model.rank_,
+        model.r2_,
+    )
+
+
+@pytest.mark.parametrize("model", MODELS[:4], ids=repr)
+def test_version_1_opens_whole(model):
+    loaded, fresh = fastlin.load(SAVED / f"{type(model).__name__}.npz"), clone(model).fit(*month(0))
+    tolerance = 1e-6 if isinstance(model, fastlin.GDRegressor) else 1e-10
+    assert_fit(loaded, fresh, tolerance)
+    np.testing.assert_allclose(
+        loaded.predict(month(0)[0]), fresh.predict(month(0)[0]), rtol=tolerance
+    )
+    assert_fit(loaded.partial_fit(*month(1)), fresh.partial_fit(*month(1)), tolerance)
+    assert loaded.categories_ == {"c": [3, "p", "é"]}
+
+
+def test_version_1_moments_take_more_rows(tmp_path):
+    fastlin.load(SAVED / "Moments.npz").update(*month(1)).save(tmp_path / "both")
+    both = fastlin.Moments(2).update(*month(0)).update(*month(1))
+    np.testing.assert_allclose(fastlin.load(tmp_path / "both").xtx, both.xtx, rtol=1e-15)
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "model").write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        fastlin.Moments().save(tmp_path / "model")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def with_header(path, change, name="Ridge"):
+    with zipfile.ZipFile(SAVED / f"{name}.npz") as old, zipfile.ZipFile(path, "w") as new:
+        header = json.loads(old.read("fastlin.json"))
+        change(header)
+        for member in old.namelist():
+            new.writestr(
+                member, json.dumps(header) if member == "fastlin.json" else old.read(member)
+            )
+
+
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (lambda p: p.write_bytes(b""), "not a fastlin model"),
+        (lambda p: p.write_bytes(pickle.dumps(fastlin.Ridge())), "not a fastlin model"),
+        (lambda p: np.savez(p, a=np.ones(3)), "not a fastlin model"),
+        (lambda p: p.write_bytes((SAVED / "Ridge.npz").read_bytes()[:-40]), "truncated"),
+        (lambda p: with_header(p, lambda h: h.update(version=2)), "version 2.*Upgrade"),
+        (lambda p: with_header(p, lambda h: h["model"]["terms"].update(degree=60)), "size"),
+        (lambda p: with_header(p, lambda h: h.update({"class": "os.system"})), "corrupted"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_cause(write, message, tmp_path):
+    write(tmp_path / "bad.npz")
+    with pytest.raises(fastlin.DataError, match=f"bad.npz: .*{message}"):
+        fastlin.load(tmp_path / "bad.npz")
+
+
+@given(st.integers(0, 2**32), st.integers(1, 255))
+def test_a_changed_byte_is_caught_or_harmless(tmp_path_factory, position, flip):
+    content, path = (
+        bytearray((SAVED / "Ridge.npz").read_bytes()),
+        tmp_path_factory.mktemp("fuzz") / "m.npz",
+    )
+    content[position % len(content)] ^= flip
+    path.write_bytes(content)
+    try:
+        fine = (
+            fastlin.load(path).coef_.tobytes() == fastlin.load(SAVED / "Ridge.npz").coef_.tobytes()
+        )
+    except fastlin.DataError as error:
+        fine = "m.npz" in str(error)
+    assert fine
+
+
+@given(
+    st.sampled_from(["Ridge", "RidgeCV", "GDRegressor"]),
+    st.randoms(),
+    st.sampled_from([None, -1, 0, 10**30, 1.5, "a", [], {}, [[]], ["a"], True]),
+)
+def test_any_header_is_refused_or_usable(tmp_path_factory, name, random, junk):
+    def spoil(node):
+        key = random.choice(list(node) if isinstance(node, dict) else range(len(node)))
+        if node[key] and isinstance(node[key], dict | list) and random.random() < 0.85:
+            spoil(node[key])
+        else:
+            node[key] = junk
+
+    path = tmp_path_factory.mktemp("fuzz") / "m.npz"
+    with_header(path, spoil, name)
+    try:
+        fine = fastlin.load(path).coef_.size > 0
+    except fastlin.DataError as error:
+        fine = "m.npz" in str(error)
+    assert fine
