@@ -1,0 +1,94 @@
+"""The `race` fixture, and the table that a run ends with."""
+
+import time
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from bench import machine
+
+ROWS = []
+QUIET = 0.25  # seconds for a BLAS library's threads to stop spinning
+
+
+def rounds_for(seconds):
+    return int(np.clip(1.0 / seconds, 1 if seconds > 3 else 3, 300))
+
+
+def timed(function):
+    start = time.perf_counter()
+    result = function()
+    return time.perf_counter() - start, result
+
+
+def best_time(function):
+    time.sleep(QUIET)
+    first, result = timed(function)
+    more = (timed(function)[0] for _ in range(rounds_for(first) if first < 10 else 0))
+    return min([first, *more]), result
+
+
+@pytest.fixture
+def race(benchmark, request):
+    """Time fastlin and its peers, each by its best run, and check fastlin's result.
+
+    `target` is the least ratio to the fastest peer. `expected` defaults to the first peer's result.
+    """
+
+    def race(ours, peers, *, target=1.0, limit=None, expected=None, tolerance=1e-8):
+        rivals = {name: best_time(function) for name, function in peers.items()}
+        ours()
+        time.sleep(QUIET)
+        result = benchmark.pedantic(ours, rounds=max(2, rounds_for(timed(ours)[0])))
+        seconds = benchmark.stats.stats.min
+        expected = np.ravel(next(iter(rivals.values()))[1] if expected is None else expected)
+        error = np.abs(np.ravel(result) - expected).max() / np.abs(expected).max()
+        tracemalloc.start()
+        ours()
+        memory = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        row = {
+            "case": request.node.name.removeprefix("test_"),
+            "seconds": seconds,
+            "ratios": {name: rival[0] / seconds for name, rival in rivals.items()},
+            "target": target,
+            "share": limit and limit / seconds,
+            "error": float(error),
+            "memory": memory,
+        }
+        benchmark.extra_info.update(row)
+        ROWS.append(row)
+        assert error <= tolerance
+
+    return race
+
+
+def pytest_addoption(parser):
+    parser.addoption("--draw", type=int, default=0, help="the seed of the random shapes")
+
+
+def pytest_terminal_summary(terminalreporter):
+    write = terminalreporter.write_line
+    write(machine.description() + "\n")
+    write("| Case | ms | Times as fast as | Target | Share of limit | Error | Extra MB |")
+    write("|---|--:|---|---|--:|--:|--:|")
+    drawn = [row for row in ROWS if row["case"].startswith("random")]
+    for row in [row for row in ROWS if row not in drawn] + sorted(drawn, key=_worst):
+        ratios = ", ".join(f"{name} {ratio:.3g}" for name, ratio in row["ratios"].items())
+        verdict = f"{row['target']:.3g}" + " missed" * (_worst(row) < row["target"])
+        share = f"{row['share']:.0%}" if row["share"] else ""
+        write(
+            f"| {row['case']} | {row['seconds'] * 1e3:.{2 if row['seconds'] < 0.01 else 0}f} | {ratios} | {verdict} "
+            f"| {share} | {row['error']:.0e} | {row['memory'] / 1e6:.1f} |"
+        )
+    if narrow := [
+        _worst(row) for row in ROWS if row["case"].startswith("fit[f8") and row["target"] == 3
+    ]:
+        write(
+            f"\nGeometric mean, float64 to 100 columns: {np.exp(np.log(narrow).mean()):.2f} (target 4)"
+        )
+
+
+def _worst(row):
+    return min(row["ratios"].values())

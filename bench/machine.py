@@ -1,0 +1,96 @@
+"""The machine's limits, measured on the cores that a fit would use."""
+
+import functools
+import os
+import platform
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import threadpoolctl
+
+from fastlin.kernels.jit import OutVector, Vector, kernel, reduction
+from fastlin.kernels.simd import TARGET, Variable, emitted
+from fastlin.runtime.threads import available
+
+CHAINS = 3 * TARGET.registers // 4  # independent sums: enough to hide the FMA's latency
+
+
+@emitted
+def _fma_loop(code, registers, steps) -> None:
+    x, *starts = (registers.load(k, lanes=TARGET.lanes) for k in range(CHAINS + 1))
+    sums = [Variable(start) for start in starts]
+    with code.loop(steps):
+        for total in sums:
+            total.value = code.call("fmuladd", x, x, total.value)
+    for k, total in enumerate(sums):
+        registers.store(k * TARGET.lanes, value=total.value)
+
+
+@kernel
+def _burn(registers: OutVector, steps: int) -> None:
+    _fma_loop(registers, steps)
+
+
+@reduction
+def _sum(values):
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i]
+    return total
+
+
+@kernel
+def _read(values: Vector) -> float:
+    return _sum(values)
+
+
+def _best_on_every_core(work, parts):
+    times = []
+    with ThreadPoolExecutor(len(parts)) as pool:
+        for _ in range(6):
+            start = time.perf_counter()
+            list(pool.map(work, parts))
+            times.append(time.perf_counter() - start)
+    return min(times)
+
+
+@functools.cache
+def flops():
+    """Return the float64 operations a second at the FMA peak."""
+    steps, cores = 20_000_000, available()
+    seconds = _best_on_every_core(lambda _: _burn(np.zeros(512), steps), range(cores))
+    return cores * steps * CHAINS * TARGET.lanes * 2 / seconds
+
+
+@functools.cache
+def bandwidth():
+    """Return the bytes a second that all cores read from memory."""
+    values = np.ones(1 << 26)
+    return values.nbytes / _best_on_every_core(_read, np.array_split(values, available()))
+
+
+def limit(X, y):
+    """Return the longer of one read of the data and `n(p+1)(p+2)` operations at the peak."""
+    n, p = X.shape
+    return max((X.nbytes + y.nbytes) / bandwidth(), n * (p + 1) * (p + 2) / flops())
+
+
+def description():
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    cpu = next((line.split(": ")[1] for line in lines if "model name" in line), platform.machine())
+    pools = threadpoolctl.threadpool_info()
+    blas = {
+        f"{p['internal_api']} {p['version']} ({p.get('architecture')})"
+        for p in pools
+        if p["user_api"] == "blas"
+    }
+    forced = " OPENBLAS_CORETYPE is set, which may slow the peers." * (
+        "OPENBLAS_CORETYPE" in os.environ
+    )
+    return (
+        f"{cpu}, {available()} cores, {TARGET.lanes} lanes, {flops() / 1e9:.0f} GFLOP/s, "
+        f"{bandwidth() / 1e9:.0f} GB/s. BLAS: {', '.join(sorted(blas))}.{forced}"
+    )

@@ -1,0 +1,140 @@
+"""The other calls on arrays: streaming, prediction, validation, inference and start-up."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import sklearn.linear_model
+import statsmodels.api as sm
+
+import fastlin
+from bench import peers
+
+ALPHAS = np.geomspace(1e-3, 1e5, 100)
+pytestmark = pytest.mark.filterwarnings("ignore:the best alpha")
+
+
+def streamed(model, X, y, rows):
+    for start in range(0, len(X), rows):
+        model.partial_fit(X[start : start + rows], y[start : start + rows])
+    return model.coef_
+
+
+@pytest.mark.skipif(not peers.intelex, reason="needs scikit-learn-intelex")
+@pytest.mark.parametrize("rows", [1000, 10_000, 100_000, 1_000_000])
+def test_partial_fit_x50(race, rows):
+    X, y = peers.regression(min(200 * rows, 2_000_000), 50)
+    race(
+        lambda: streamed(fastlin.Ridge(), X, y, rows),
+        {"intelex": lambda: streamed(peers.intelex.IncrementalRidge(), X, y, rows)},
+        target=3,
+    )
+
+
+def test_chunks_of_100k_2Mx50(race):
+    X, y = peers.regression(2_000_000, 50)
+    race(
+        lambda: streamed(fastlin.Ridge(), X, y, 100_000),
+        {"one fit": lambda: fastlin.Ridge().fit(X, y).coef_},
+        target=1 / 1.25,
+    )
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("n", "p"), [(1000, 10), (8_000_000, 5), (1_000_000, 50), (50_000, 1000)])
+@pytest.mark.parametrize("call", ["predict", "score"])
+def test_apply(race, call, n, p, order):
+    X, y = peers.regression(n, p, order)
+    ours, theirs = (
+        getattr(model.fit(X[: 5 * p], y[: 5 * p]), call)
+        for model in (fastlin.Ridge(), sklearn.linear_model.Ridge())
+    )
+    arguments = (X,) if call == "predict" else (X, y)
+    race(lambda: ours(*arguments), {"scikit-learn": lambda: theirs(*arguments)}, target=2.5)
+
+
+@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+def test_frame_2Mx30(race, library):
+    X, y = peers.regression(2_000_000, 30, "F")
+    frame = library.DataFrame({f"x{j}": X[:, j].copy() for j in range(30)})
+    race(
+        lambda: fastlin.Ridge().fit(frame, y).coef_,
+        {"the array": lambda: fastlin.Ridge().fit(X, y).coef_},
+        target=1 / 1.3,
+    )
+
+
+@pytest.mark.parametrize(
+    ("against", "order"), [("one fit", "C"), ("one fit", "F"), ("scikit-learn", "C")]
+)
+def test_cv_1Mx50(race, against, order):
+    X, y = peers.regression(1_000_000, 50, order)
+    rival = fastlin.Ridge() if against == "one fit" else sklearn.linear_model.RidgeCV(ALPHAS)
+    race(
+        lambda: fastlin.RidgeCV(ALPHAS).fit(X, y).coef_,
+        {against: lambda: rival.fit(X, y)},
+        target=0.5 if against == "one fit" else 100,
+        expected=peers.refined(X, y, alpha=fastlin.RidgeCV(ALPHAS).fit(X, y).alpha_),
+    )
+
+
+@pytest.mark.parametrize("kind", ["classical", "HC1", "cluster"])
+def test_summary_1Mx50(race, kind):
+    X, y = peers.regression(1_000_000, 50)
+    groups, design = np.random.default_rng(1).integers(0, 1000, len(X)), sm.add_constant(X)
+    ours = {
+        "classical": {},
+        "HC1": {"X": X, "y": y},
+        "cluster": {"X": X, "y": y, "cluster": groups},
+    }[kind]
+    theirs = {
+        "classical": {},
+        "HC1": {"cov_type": "HC1"},
+        "cluster": {"cov_type": "cluster", "cov_kwds": {"groups": groups}},
+    }[kind]
+
+    def statsmodels():
+        result = sm.OLS(y, design).fit(**theirs)
+        return result.summary() and result.bse
+
+    race(
+        lambda: fastlin.LinearRegression().fit(X, y).summary(**ours).stderr,
+        {"statsmodels": statsmodels},
+        target=80 if kind == "classical" else 30,
+        tolerance=1e-9,
+    )
+
+
+def first_prediction(library, call="fit(X, X[:, 0]).predict(X)[1]", **environment):
+    code = f"import numpy, {library}; X = numpy.eye(9, 3); print({library}.Ridge().{call})"
+    return float(
+        subprocess.check_output([sys.executable, "-c", code], env=os.environ | environment)
+    )
+
+
+def test_new_process(race):
+    race(
+        lambda: first_prediction("fastlin"),
+        {"scikit-learn": lambda: first_prediction("sklearn.linear_model")},
+        target=1.3,
+    )
+
+
+def test_first_fit_ever(race):
+    call = "fit(X, X[:, 0]).coef_[0]"
+
+    def cold():
+        with tempfile.TemporaryDirectory() as empty:
+            return first_prediction("fastlin", call, NUMBA_CACHE_DIR=empty)
+
+    race(
+        cold,
+        {"ten seconds": lambda: time.sleep(10)},
+        expected=first_prediction("sklearn.linear_model", call),
+    )

@@ -1,0 +1,177 @@
+"""Shapes drawn at random, which nobody has tuned for. `--draw N` gives another set."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn.linear_model
+import statsmodels.api as sm
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
+
+import fastlin
+from bench import peers
+from bench.test_calls import streamed
+
+CALLS = {
+    "fit": 24,
+    "predict": 10,
+    "score": 6,
+    "partial_fit": 6,
+    "polynomial": 4,
+    "cv": 5,
+    "summary": 4,
+    "descent": 5,
+    "categories": 4,
+}
+WIDEST = {"polynomial": 30, "summary": 300, "categories": 30, "cv": 1000}
+ALPHAS = np.geomspace(1e-2, 1e4, 30)
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def pytest_generate_tests(metafunc):
+    rng = np.random.default_rng(metafunc.config.getoption("draw"))
+
+    def spread(low, high):
+        return round(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+    cases = []
+    for call in (call for call, count in CALLS.items() for _ in range(count)):
+        p, plain = spread(1, WIDEST.get(call, 3000)), call in ("summary", "descent", "categories")
+        k = 1 if plain or rng.random() < 0.6 else spread(2, 200)
+        size = p * (p + 3) // 2 if call == "polynomial" else p
+        n = max(
+            3 * size + 20,
+            spread(1e4, 3e7 if call in ("fit", "predict", "score", "partial_fit") else 5e6)
+            // (size + k),
+        )
+        dtype, layout = (
+            rng.choice(["f8", "f8", "f4", "i4"]),
+            rng.choice(["C", "F", "strided", "pandas"]),
+        )
+        weighted = call in ("fit", "score") and rng.random() < 0.3
+        name = (
+            f"{call} {n}x{p} {dtype} {layout}" + f" {k} targets" * (k > 1) + " weighted" * weighted
+        )
+        cases.append(pytest.param(call, n, p, k, dtype, layout, weighted, id=name))
+    metafunc.parametrize(("call", "n", "p", "k", "dtype", "layout", "weighted"), cases)
+
+
+def test_random(race, call, n, p, k, dtype, layout, weighted):
+    X, y = peers.regression(n, p, "C" if layout in ("C", "strided") else "F", dtype, (k,) * (k > 1))
+    X = X.repeat(2, axis=1)[:, ::2] if layout == "strided" else X
+    X = pd.DataFrame(X).add_prefix("x") if layout == "pandas" or call == "categories" else X
+    weight = np.random.default_rng(0).random(n) if weighted else None
+    ours, rivals, *expected = globals()[f"_{call}"](X, y, weight)
+    race(
+        ours,
+        rivals,
+        expected=expected[0] if expected else None,
+        tolerance=1e-6,
+        target=0.8 if dtype == "f4" and p > 100 else 1,
+    )
+
+
+def _fit(X, y, weight):
+    return (
+        lambda: fastlin.Ridge().fit(X, y, weight).coef_,
+        peers.ridges(X, y, weight),
+        peers.refined(X, y, weight),
+    )
+
+
+def _fitted(X, y):
+    ours, theirs = fastlin.Ridge().fit(X, y), sklearn.linear_model.Ridge().fit(X, y)
+    return ours, theirs, np.asarray(X, float) @ ours.coef_.T + ours.intercept_
+
+
+def _predict(X, y, _):
+    ours, theirs, predicted = _fitted(X, y)
+    return lambda: ours.predict(X), {"scikit-learn": lambda: theirs.predict(X)}, predicted
+
+
+def _score(X, y, weight):
+    ours, theirs, predicted = _fitted(X, y)
+    expected = sklearn.metrics.r2_score(y, predicted, sample_weight=weight)
+    return (
+        lambda: ours.score(X, y, weight),
+        {"scikit-learn": lambda: theirs.score(X, y, weight)},
+        expected,
+    )
+
+
+def _partial_fit(X, y, _):
+    rows = max(1000, len(X) // 10)
+    rival = (
+        peers.intelex.IncrementalRidge
+        if peers.intelex
+        else pytest.skip("needs scikit-learn-intelex")
+    )
+    return (
+        lambda: streamed(fastlin.Ridge(), X, y, rows),
+        {"intelex": lambda: streamed(rival(), X, y, rows)},
+        peers.refined(X, y),
+    )
+
+
+def _polynomial(X, y, _):
+    pipeline = make_pipeline(
+        PolynomialFeatures(2, include_bias=False), sklearn.linear_model.Ridge()
+    )
+    expected = peers.refined(pipeline[0].fit_transform(np.asarray(X, float)), y)
+    return (
+        lambda: fastlin.Ridge(degree=2).fit(X, y).coef_,
+        {"scikit-learn": lambda: pipeline.fit(X, y)},
+        expected,
+    )
+
+
+def _cv(X, y, _):
+    expected = peers.refined(X, y, alpha=fastlin.RidgeCV(ALPHAS).fit(X, y).alpha_)
+    return (
+        lambda: fastlin.RidgeCV(ALPHAS).fit(X, y).coef_,
+        {"scikit-learn": lambda: sklearn.linear_model.RidgeCV(ALPHAS).fit(X, y)},
+        expected,
+    )
+
+
+def _summary(X, y, _):
+    def statsmodels():
+        return (
+            sm.OLS(y.astype(float), sm.add_constant(np.asarray(X, float))).fit(cov_type="HC3").bse
+        )
+
+    return lambda: fastlin.LinearRegression().fit(X, y).summary(X, y, cov_type="HC3").stderr, {
+        "statsmodels": statsmodels
+    }
+
+
+def _descent(X, y, _):
+    pipeline = make_pipeline(StandardScaler(), sklearn.linear_model.SGDRegressor(random_state=0))
+    expected = fastlin.LinearRegression().fit(X, y).rss_
+    return (
+        lambda: fastlin.GDRegressor().fit(X, y).loss_curve_[-1],
+        {"scikit-learn": lambda: pipeline.fit(X, y)},
+        expected,
+    )
+
+
+def _categories(X, y, _):
+    rng = np.random.default_rng(len(X))
+    X = X.assign(
+        **{name: pd.Categorical(rng.integers(0, rng.integers(100, 600), len(X))) for name in "cd"}
+    )
+    encode = make_column_transformer(
+        ("passthrough", X.columns[:-2]), (OneHotEncoder(), ["c", "d"]), sparse_threshold=1
+    )
+    pipeline = make_pipeline(encode, sklearn.linear_model.Ridge())
+    expected = (
+        sklearn.linear_model.Ridge(tol=1e-14)
+        .fit(encode.fit_transform(X).astype(float), y.astype(float))
+        .coef_
+    )
+    return (
+        lambda: fastlin.Ridge().fit(X, y).coef_,
+        {"scikit-learn": lambda: pipeline.fit(X, y)},
+        expected,
+    )
