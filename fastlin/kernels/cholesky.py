@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fastlin.kernels.jit import Indices, Matrix, OutMatrix, OutVector, Vector, helper, kernel
+from fastlin.kernels.double_double import add_at, add_row, multiply
+from fastlin.kernels.jit import Indices, Matrix, OutMatrix, OutStack, Stack, Vector, helper, kernel
 from fastlin.kernels.tiles import DOT_HEIGHT, ROW_STEP, STRIP, dot_tile
 from fastlin.kernels.vectors import axpy, dot
 
@@ -45,21 +46,55 @@ def factor_block(
 
 
 @kernel
-def solve_rows(lower: Matrix, rows: OutMatrix) -> None:
-    """Replace each row `b` of `rows` by the solution of `lower @ lower.T @ x = b`."""
-    _solve(lower, rows)
+def solve_refined(
+    matrix: Stack,
+    ridge: Vector,
+    columns: Indices,
+    scale: Vector,
+    lower: Matrix,
+    steps: int,
+    rows: Stack,
+    solution: OutStack,
+    first: int,
+    last: int,
+    residual: OutStack,
+    work: OutMatrix,
+) -> None:
+    """Solve `x @ (matrix + diag(ridge)) = rows[first:last]` on `columns`, into zeros.
+
+    Each step after the first solves again for the residual, which is formed in double-double.
+    """
+    size = rows.shape[2]
+    for top in range(first, last, len(work)):
+        count = min(len(work), last - top)
+        for step in range(steps):
+            for k in range(count):
+                for j in range(size):
+                    residual[0, k, j], residual[1, k, j] = rows[0, top + k, j], rows[1, top + k, j]
+            for i in range(len(columns) if step else 0):
+                for k in range(count):
+                    x = -solution[0, top + k, columns[i]], -solution[1, top + k, columns[i]]
+                    add_row(x, matrix, columns[i], residual, k, np.int64(0), size)
+                    add_at(residual, k, columns[i], multiply(x, (ridge[i], 0.0)))
+            for k in range(count):
+                for i in range(len(columns)):
+                    work[k, i] = residual[0, k, columns[i]] * scale[i]
+            _solve(lower, work[:count])
+            for k in range(count):
+                for i in range(len(columns)):
+                    add_at(solution, top + k, columns[i], (work[k, i] * scale[i], 0.0))
 
 
 @kernel
-def smallest_eigenvalue(lower: Matrix, mask: OutVector, probe: OutMatrix) -> float:
-    """Estimate it by inverse iteration, for the columns in `mask` once the rest are eliminated."""
+def smallest_eigenvalue(lower: Matrix, mask: Vector, probe: OutMatrix) -> float:
+    """Estimate it by inverse iteration, for the columns where `mask` is not 0, once the rest are eliminated."""
     x, n, norm = probe[0], len(mask), 1.0
     for i in range(n):
-        x[i] = mask[i] * (((i + 1) ** 2 * 0.6180339887498949) % 1.0 - 0.5)  # no pattern, no seed
+        x[i] = (((i + 1) ** 2 * 0.6180339887498949) % 1.0 - 0.5) if mask[i] else 0.0  # no pattern
     for _ in range(3):
         _solve(lower, probe)
         for i in range(n):
-            x[i] *= mask[i] / norm
+            x[i] *= 1.0 / norm if mask[i] else 0.0
         norm = np.sqrt(dot(x, x, n))
         if norm == 0.0:
             return 1.0

@@ -87,7 +87,7 @@ def _add_gradients(feed: Feed, top: int, rows: int, walk: Walk, values: OutMatri
             dot_tile(values, panel, walk.gradients, v, j, j, min(height, n_backward - v), padded)
     for c in range(len(feed.codes)):
         for r in range(rows):
-            level = np.uint64(feed.codes[c, np.uint64(feed.index[r])])
+            level = np.uint64(feed.codes[c, np.uint64(feed.visited[r])])
             for v in range(n_backward):
                 walk.gradients[v, level] += values[v, r]
 

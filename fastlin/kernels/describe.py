@@ -4,11 +4,40 @@ A table of statistics has a column for each term and three rows: total weight, m
 of squared deviations.
 """
 
+import math
+
 import numpy as np
 
-from fastlin.kernels.jit import OutMatrix, OutVector, helper, kernel
+from fastlin.kernels.jit import OutMatrix, OutVector, Vector, helper, kernel
 from fastlin.kernels.pack import Feed, pack
 from fastlin.kernels.vectors import dot, weighted_sums
+
+
+# How many standard deviations a shift may lie from the mean. Powers magnify the distance.
+SLACK, POLYNOMIAL_SLACK = 4.0, 0.5
+
+
+@kernel
+def settle(
+    shift: Vector,
+    weight: float,
+    mean: Vector,
+    scatter: Vector,
+    n_powered: int,
+    strictness: float,
+    out: OutVector,
+) -> bool:
+    """Write a shift near `shift + mean`, and tell if any of it had to move."""
+    moved = False
+    for j in range(len(shift)):
+        deviation, out[j] = np.sqrt(max(scatter[j], 0.0) / weight), shift[j]
+        if abs(mean[j]) * strictness > deviation * (POLYNOMIAL_SLACK if j < n_powered else SLACK):
+            grid = math.ldexp(0.125, math.frexp(deviation)[1])
+            out[j] += mean[j]
+            if deviation > 1e-15 * abs(out[j]):
+                out[j] = np.rint(out[j] / grid) * grid
+            moved |= out[j] != shift[j]
+    return moved
 
 
 @kernel

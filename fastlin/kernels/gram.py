@@ -102,7 +102,7 @@ def tally(
     """
     panel, gap = feed.panel, table.shape[2] - feed.n_packed
     for r in range(rows):
-        at = np.uint64(feed.index[r])
+        at = np.uint64(feed.visited[r])
         label, factor = np.uint64(labels[at] - lowest), (factors[r], 0.0)
         if factors[r] == 0.0:
             continue

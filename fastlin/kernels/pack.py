@@ -4,12 +4,21 @@
 to a whole strip, and last the weights. Every other kernel reads the panel and nothing else.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.kernels.jit import OutIndexTable, OutIndices, OutMatrix, OutVector, helper
-from fastlin.kernels.loads import DTYPES, load_pairs, load_run, load_scattered
+from fastlin.kernels.jit import (
+    IndexTable,
+    OutIndexTable,
+    OutIndices,
+    OutMatrix,
+    OutVector,
+    Vector,
+    helper,
+)
+from fastlin.kernels.loads import DTYPES, make_loads
 from fastlin.kernels.tiles import ROW_STEP
 
 _ITEM_SIZES = np.array([dtype.itemsize for dtype in DTYPES])
@@ -29,59 +38,86 @@ class Feed(NamedTuple):
     block: int  # rows in a panel
     lead: int  # how many rows ahead to prefetch
     panel: OutMatrix
-    index: OutIndices  # the chunk's row at each place in the panel
+    visited: OutIndices  # the chunk's row at each place in the panel
     addresses: OutIndices  # and where it starts in memory
+
+
+def make_reader(collapse: bool) -> Callable[[Feed, IndexTable, Vector, Vector, int], None]:
+    """Generate the loop that gives each of a chunk's arrays to the load that suits its layout."""
+    load_run, load_scattered, load_pairs = make_loads(collapse)
+
+    def read(feed: Feed, arrays: IndexTable, shift: Vector, slopes: Vector, rows: int) -> None:
+        panel, visited, addresses, in_turn = (
+            feed.panel,
+            feed.visited,
+            feed.addresses,
+            not len(feed.order),
+        )
+        padded = (rows + ROW_STEP - 1) // ROW_STEP * ROW_STEP
+        for a in range(len(arrays)):
+            address, stride, across, width = arrays[a, 0], arrays[a, 1], arrays[a, 2], arrays[a, 3]
+            kind, to = arrays[a, 4], arrays[a, 5]
+            size = _ITEM_SIZES[kind]
+            if stride == size and in_turn and rows == padded:
+                for j in range(width):  # a long run prefetches the next column, a short one itself
+                    ahead = across if rows > 4 * feed.lead and j + 1 < width else feed.lead * size
+                    load_run(
+                        panel,
+                        shift,
+                        slopes,
+                        to + j,
+                        kind,
+                        address + j * across + visited[0] * size,
+                        rows,
+                        ahead,
+                    )
+                continue
+            if in_turn and rows == padded:
+                start = address + visited[0] * stride
+                for r in range(padded + feed.lead):
+                    addresses[r] = start + r * stride
+            else:
+                for r in range(padded + feed.lead):
+                    addresses[r] = address + visited[r] * stride
+            if across == size and width > 1:
+                load_pairs(
+                    panel, shift, slopes, to, kind, addresses, padded, width, feed.lead, 1 - in_turn
+                )
+            else:
+                for j in range(width):
+                    ahead = across if abs(across) > 64 else 64 + 4 * across
+                    load_scattered(
+                        panel, shift, slopes, to + j, kind, addresses, padded, j * across, ahead
+                    )
+
+    return helper(read)
+
+
+_read, collapse = make_reader(False), make_reader(True)
 
 
 @helper
 def pack(feed: Feed, top: int, rows: int) -> int:
     """Fill the panel with `rows` rows from position `top`. Return their padded count."""
-    panel, shift, index, order = feed.panel, feed.shift, feed.index, feed.order
+    panel, visited, order = feed.panel, feed.visited, feed.order
     padded = (rows + ROW_STEP - 1) // ROW_STEP * ROW_STEP
     if len(order):
         for r in range(padded + feed.lead):
-            index[r] = order[np.uint64(min(top + r, len(order) - 1))]
+            visited[r] = order[np.uint64(min(top + r, len(order) - 1))]
     else:
         for r in range(padded + feed.lead):
-            index[r] = top + r
+            visited[r] = top + r
     for r in range(rows, padded):
-        index[r] = index[0]
+        visited[r] = visited[0]
     for r in range(padded):
         panel[0, r] = 1.0
-
-    for a in range(len(feed.arrays)):
-        array = feed.arrays[a]
-        address, stride, across, width, kind, to = (
-            array[0],
-            array[1],
-            array[2],
-            array[3],
-            array[4],
-            array[5],
-        )
-        size = _ITEM_SIZES[kind]
-        if across == size and width > 1:
-            for r in range(padded + feed.lead):
-                feed.addresses[r] = address + index[r] * stride
-            load_pairs(panel, shift, to, kind, feed.addresses, padded, width, feed.lead)
-            continue
-        for j in range(width):
-            column = address + j * across
-            if stride == size and rows == padded and not len(order):
-                load_run(panel, shift, to + j, kind, column + top * size, rows, feed.lead * size)
-            else:
-                load_scattered(panel, shift, to + j, kind, column, stride, index, padded)
-
+    _read(feed, feed.arrays, feed.shift, feed.shift, rows)
     for r in range(rows, padded):
         for j in range(len(panel)):
             panel[j, r] = 0.0
-    weights = panel[feed.weights]
-    for k in range(len(feed.products)):
-        term, left, right = (
-            panel[feed.products[k, 0]],
-            panel[feed.products[k, 1]],
-            panel[feed.products[k, 2]],
-        )
+    weights, products = panel[feed.weights], feed.products
+    for k in range(len(products)):
+        term, left, right = panel[products[k, 0]], panel[products[k, 1]], panel[products[k, 2]]
         for r in range(padded):  # a row of no weight must not overflow
             term[r] = (left[r] if weights[r] else 0.0) * right[r]
     return padded

@@ -1,24 +1,39 @@
 """Linear combinations of the packed terms: predictions and their errors."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastlin.kernels.describe import absorb
-from fastlin.kernels.jit import Matrix, OutMatrix, OutVector, helper, kernel
-from fastlin.kernels.pack import Feed, pack
+from fastlin.kernels.jit import Matrix, OutIndexTable, OutMatrix, OutVector, helper, kernel
+from fastlin.kernels.pack import Feed, collapse, pack
 from fastlin.kernels.tiles import combine_tile
 from fastlin.kernels.vectors import dot, weighted_sums
 
 
+class Collapse(NamedTuple):
+    """Features that are summed as they are read, to make the panel's only feature. There may be none."""
+
+    arrays: OutIndexTable
+    shift: OutVector
+    slopes: OutVector
+
+
 @kernel
 def predict(
-    feed: Feed, first: int, last: int, coef: Matrix, values: OutMatrix, out: OutVector
+    feed: Feed,
+    first: int,
+    last: int,
+    features: Collapse,
+    coef: Matrix,
+    values: OutMatrix,
+    out: OutVector,
 ) -> bool:
     """Write the predictions for the rows `first:last` to `out`. Tell if all are finite."""
     check = 0.0
     for top in range(first, last, feed.block):
         rows = min(feed.block, last - top)
-        pack(feed, top, rows)
-        combine(feed, coef, rows, values)
+        _evaluate(feed, top, rows, features, coef, values)
         check += 0.0 * dot(values[0], feed.panel[0], rows)
         block = out[(top - first) * len(coef) :]
         if len(coef) == 1:
@@ -36,6 +51,7 @@ def squared_errors(
     feed: Feed,
     first: int,
     last: int,
+    features: Collapse,
     coef: Matrix,
     values: OutMatrix,
     rss: OutVector,
@@ -44,14 +60,25 @@ def squared_errors(
     """Add the rows' weighted squared residuals to `rss`, and merge their targets into `stats`."""
     for top in range(first, last, feed.block):
         rows = min(feed.block, last - top)
-        pack(feed, top, rows)
-        combine(feed, coef, rows, values)
+        _evaluate(feed, top, rows, features, coef, values)
         for k in range(len(coef)):
             residual, target = values[k], feed.panel[feed.n_dense + k]
             for r in range(rows):
                 residual[r] -= target[r]
             rss[k] += weighted_sums(residual, feed.panel[feed.weights], 0.0, rows)[1]
         absorb(feed, rows, feed.n_dense, stats)
+
+
+@helper
+def _evaluate(
+    feed: Feed, top: int, rows: int, features: Collapse, coef: Matrix, values: OutMatrix
+) -> None:
+    padded = pack(feed, top, rows)
+    if len(features.arrays):
+        for r in range(padded):
+            feed.panel[1, r] = 0.0
+        collapse(feed, features.arrays, features.shift, features.slopes, rows)
+    combine(feed, coef, rows, values)
 
 
 @helper
@@ -64,6 +91,6 @@ def combine(feed: Feed, coef: Matrix, rows: int, values: OutMatrix) -> None:
         k += count
     for c in range(len(feed.codes)):
         for r in range(rows):
-            level = np.uint64(feed.codes[c, np.uint64(feed.index[r])])
+            level = np.uint64(feed.codes[c, np.uint64(feed.visited[r])])
             for k in range(len(coef)):
                 values[k, r] += coef[k, level]

@@ -10,7 +10,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from llvmlite import ir
 from numba import types
@@ -18,6 +18,7 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
+T = TypeVar("T")
 F64, I32, I64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 
 
@@ -145,13 +146,13 @@ class Code:
         node.operands = (node, name)
         latch.terminator.set_metadata("llvm.loop", node)
 
-    def cases(self, selector: Value, choices: Sequence[int]) -> Iterator[int]:
-        """Emit the body once for each choice, and run the one that `selector` equals."""
+    def cases(self, selector: Value, choices: Sequence[T]) -> Iterator[T]:
+        """Emit the body once for each choice. An integer is selected by value, others by position."""
         end = self.builder.append_basic_block()
         switch = self.builder.switch(selector.ir, end)
-        for choice in choices:
+        for position, choice in enumerate(choices):
             block = self.builder.append_basic_block()
-            switch.add_case(choice, block)
+            switch.add_case(choice if isinstance(choice, int) else position, block)
             self.builder.position_at_end(block)
             yield choice
             self.builder.branch(end)

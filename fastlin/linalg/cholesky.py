@@ -1,6 +1,7 @@
 """Float64 Cholesky, with a condition estimate and refinement in double-double."""
 
 import functools
+import math
 
 import numpy as np
 
@@ -16,16 +17,20 @@ EPSILON = 2.0**-52
 
 
 class Cholesky:
-    """The factor of `matrix[columns][:, columns]`, scaled to unit diagonal.
+    """The factor of `matrix[columns][:, columns] + diag(ridge)`, scaled to unit diagonal.
 
-    `lift` is added to that diagonal first. A column of zeros is treated as independent.
+    A column of zeros gets a scale of 0, and is treated as independent of the rest.
     """
 
-    def __init__(self, matrix: DD, columns: Ints, lift: Floats | float = 0.0) -> None:
-        self.matrix, self.columns, self.rank = matrix, columns, len(columns)
-        diagonal = matrix.hi.diagonal()[columns] + lift
-        self.scale = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
-        n = self.rank
+    def __init__(self, matrix: DD, columns: Ints, ridge: Floats | None = None) -> None:
+        n, hi = len(columns), matrix.hi
+        self.matrix, self.columns, self.rank = matrix, columns, n
+        self.ridge = np.zeros(n) if ridge is None else ridge
+        diagonal = hi.diagonal()[columns] + self.ridge
+        self.complete = np.count_nonzero(diagonal > 0) == n
+        self.scale = (
+            diagonal if self.complete else np.where(diagonal > 0, diagonal, np.inf)
+        ) ** -0.5
         padded = (
             -(-n // ROW_STEP) * ROW_STEP | ROW_STEP
         )  # an odd count of cache lines never aliases
@@ -33,9 +38,9 @@ class Cholesky:
         dots = np.empty((n, STRIP))
 
         def fill(left: int, right: int, slices: threads.Slices) -> None:
-            for rows in slices:
+            for first, last in slices:
                 kernels.factor_block(
-                    matrix.hi, columns, self.scale, self.lower, left, right, *rows, dots
+                    hi, columns, self.scale, self.lower, left, right, first, last, dots
                 )
 
         width = PANEL if n > ONE_CALL else ONE_CALL
@@ -46,48 +51,47 @@ class Cholesky:
                 threads.share(
                     functools.partial(fill, left, right), range(right, n), right * width / 6
                 )
+        self._least: float | None = None
 
-    def smallest_eigenvalue(self, mask: Floats | None = None) -> float:
-        """Estimate it, or that of the Schur complement on the columns where `mask` is 1."""
-        mask = np.ones(self.rank) if mask is None else mask
-        return kernels.smallest_eigenvalue(self.lower, mask, np.empty((1, self.rank)))
-
-    @functools.cached_property
+    @property
     def least(self) -> float:
         """The smallest eigenvalue of the scaled matrix, or 0 if it is not positive definite."""
-        return self.smallest_eigenvalue()
+        if self._least is None:
+            self._least = self.smallest_eigenvalue(self.scale)
+        return self._least
 
-    def solve_roughly(self, rows: Floats) -> Floats:
-        """Solve in float64 alone, for right-hand sides and solutions on `columns` only."""
-        solution = np.multiply(rows, self.scale, order="C")
-        kernels.solve_rows(self.lower, solution)
-        return solution * self.scale
+    def smallest_eigenvalue(self, mask: Floats) -> float:
+        """Estimate that of the Schur complement on the columns where `mask` is not 0."""
+        return kernels.smallest_eigenvalue(self.lower, mask, np.empty((1, self.rank)))
 
-    def solve(self, rows: DD) -> DD:
+    def solve(self, rows: DD, refine: bool = True) -> DD:
         """Solve `x @ matrix = rows` on `columns`, with `x` zero elsewhere."""
-        solution, step = DD.zeros(*rows.hi.shape), DD.zeros(*rows.hi.shape)
-        solution.hi[:, self.columns] = self.solve_roughly(rows.hi.take(self.columns, 1))
-        # Each step multiplies the error by `loss`. Digits past float64 matter to the raw
-        # coefficients, where terms cancel. They are given up only where they are dear.
-        loss = error = 16 * EPSILON / self.least
-        goal = 1e-12 if len(rows) * self.matrix.hi.size > 10**6 else 1e-22
-        while error > goal:
-            residual = solution @ self.matrix - rows
-            step.hi[:, self.columns] = -self.solve_roughly(residual.hi.take(self.columns, 1))
-            solution += step
-            error *= loss
-        return solution
+        _, n_rows, size = rows.parts.shape
+        solution, steps = np.zeros((2, n_rows, size)), 1
+        if refine:
+            # Each step multiplies the error by the same factor. Digits past float64 matter to the
+            # raw coefficients, where terms cancel. They are given up only where they are dear.
+            goal = 1e-11 if n_rows * size * size > 10**6 else 1e-22
+            steps = math.ceil(math.log(goal) / math.log(16 * EPSILON / self.least))
+
+        def task(slices: threads.Slices) -> None:
+            factor = self.matrix.parts, self.ridge, self.columns, self.scale, self.lower
+            scratch = np.empty((2, 8, size)), np.empty((8, self.rank))
+            for first, last in slices:
+                kernels.solve_refined(*factor, steps, rows.parts, solution, first, last, *scratch)
+
+        threads.share(task, range(n_rows), size * size * (2 * steps - 1.5))
+        return DD(solution)
 
     def whitener(self) -> DD:
         """Return rows `W` for which `W @ matrix @ W.T` is the identity."""
-        from scipy.linalg import solve_triangular
+        from scipy.linalg.lapack import dtrtri
 
-        result = DD.zeros(self.rank, len(self.matrix))
-        result.hi[:, self.columns] = solve_triangular(
-            self.lower[: self.rank, : self.rank], np.diag(self.scale), lower=True
-        )
-        if self.least > (1e-2 if self.rank < ONE_CALL else 1e-5):
+        result, n = DD.zeros(self.rank, len(self.matrix)), self.rank
+        inverse = dtrtri(self.lower[:n, :n], lower=True)[0] * self.scale if n else np.eye(0)
+        result.hi[:, self.columns] = inverse
+        if self.least > (1e-2 if n < ONE_CALL else 1e-5):
             return result
         # One Newton step for the inverse square root squares the factor's rounding error.
-        excess = result @ self.matrix @ result.T - np.eye(self.rank)
+        excess = result @ self.matrix.plus_diagonal(self.columns, self.ridge) @ result.T - np.eye(n)
         return result - 0.5 * excess.hi @ result.hi

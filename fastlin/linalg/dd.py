@@ -70,7 +70,7 @@ class DD:
         return self.parts.shape[1]
 
     def __getitem__(self, index: Any) -> DD:
-        return DD(self.parts[:, *np.index_exp[index]])
+        return DD(self.parts[:, *index] if isinstance(index, tuple) else self.parts[:, index])
 
     def __setitem__(self, index: Any, values: DD) -> None:
         self.parts[:, *np.index_exp[index]] = values.parts
@@ -105,6 +105,12 @@ class DD:
         out = np.zeros((2, len(self), 1))
         kernels.row_dots(self.parts, other.parts, out)
         return DD(out)
+
+    def plus_diagonal(self, columns: Ints, values: Floats) -> DD:
+        """Return the matrix with values added to some of its diagonal."""
+        result, index = self.copy(), (slice(None), None, columns, columns)
+        result.parts[index] = (DD(self.parts[index]) + values).parts
+        return result
 
     def submatrix(self, columns: Ints) -> DD:
         """Return the square matrix on these rows and columns."""

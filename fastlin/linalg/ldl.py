@@ -64,15 +64,19 @@ class PivotedLDL:
 Factor = Cholesky | PivotedLDL
 
 
-def factorise(matrix: DD, columns: Ints, noise: Floats | float = 0.0) -> Factor:
-    """Factor in float64 if that is provably enough, and in double-double if not."""
-    norms = np.sqrt(np.abs(matrix.hi.diagonal()))
-    noise = np.maximum(noise, NOISE_FLOOR * norms + 1e-200)
-    quick = Cholesky(matrix, columns)
-    relative = noise[columns] * quick.scale
-    if quick.scale.all() and quick.least > max(REFINABLE, 8 * (relative @ relative)):
+def factorise(
+    matrix: DD, columns: Ints, *, ridge: Floats | None = None, noise: Floats | None = None
+) -> Factor:
+    """Factor `matrix + diag(ridge)` in float64 if that is provably enough, else in double-double."""
+    quick, doubt = Cholesky(matrix, columns, ridge), REFINABLE
+    if noise is not None:
+        relative = noise[columns] * quick.scale
+        doubt = max(doubt, 8 * float(relative @ relative))
+    if quick.complete and quick.least > doubt:
         return quick
-    return PivotedLDL(matrix, columns, noise)
+    matrix = matrix if ridge is None else matrix.plus_diagonal(columns, ridge)
+    floor = NOISE_FLOOR * np.sqrt(np.abs(matrix.hi.diagonal())) + 1e-200
+    return PivotedLDL(matrix, columns, floor if noise is None else np.maximum(noise, floor))
 
 
 def _substitute(triangle: DD, rows: DD, forward: bool) -> DD:

@@ -22,6 +22,7 @@ LEAST_EIGENVALUE = 1e-5  # of the scaled moments: keeps the coefficients within 
 LEAST_RESIDUAL = 1e-8  # as a share of the target's sum of squares: keeps 7 digits of the RSS
 LARGEST_SUM = 1e280
 SMALL_COST = 150_000  # cycles below which the precise tile costs less than deciding against it
+RETRY_COST = 50_000  # cycles below which trying again costs less than sampling for a shift
 PROBE_ROWS, SEGMENT_CELLS = 4096, 1 << 26
 
 
@@ -86,7 +87,7 @@ def _segment_rows(gram: Gram, left: int) -> int:
 def _add(gram: Gram, chunk: Chunk, precise: bool) -> Gram:
     """Add one segment, about a shift that proves to be near the mean of the new total."""
     terms, shift, n_rows = gram.terms, gram.shift, len(chunk.rows)
-    if n_rows > gram.n_rows:
+    if n_rows > gram.n_rows and n_rows * row_cost(terms) > RETRY_COST:
         guess = sample_inputs(chunk, terms, shift)
         shift = settle(
             terms, shift, guess.pooled(gram.spread()) if gram.n_rows else guess, strictness=2
@@ -121,14 +122,14 @@ def _headroom(gram: Gram) -> float:
     if gram.n_rows < terms.n_dense:
         return 0.0
     diagonal = hi.diagonal()[: terms.n_coef]
-    rounded = (diagonal > 0) * 1.0  # constants are exact zeros, and indicators are always precise
+    rounded = np.sign(diagonal)  # constants are exact zeros, and indicators are always precise
     rounded[0] = rounded[terms.n_dense :] = 0.0
     lift = 1e-10 * diagonal * (np.arange(terms.n_coef) >= terms.n_dense)
     factor = Cholesky(gram.sums, np.arange(terms.n_coef), lift)
     if not (least := factor.smallest_eigenvalue(rounded)) > LEAST_EIGENVALUE:
         return 0.0
     Xty, yty = hi[terms.n_coef :, : terms.n_coef], hi.diagonal()[terms.n_coef :]
-    coef = factor.solve_roughly(Xty)
+    coef = factor.solve(gram.sums[terms.n_coef :], refine=False).hi[:, : terms.n_coef]
     rss, scale = (
         yty - (coef * Xty).sum(axis=1),
         yty + (coef * coef * (diagonal * rounded)).sum(axis=1),

@@ -154,7 +154,7 @@ def run(walks: list[Walk], chunk: Chunk, terms: Terms, shift: Floats, finish: bo
     )
 
     def task(walk: Walk, slices: threads.Slices) -> None:
-        feed, values = feeder.feed(), feeder.values(len(walk.vectors))
+        feed, values = feeder.feed(), feeder.room(len(walk.vectors))
         for first, last in slices:
             kernels.descend(feed, first, last, False, walk, values)
         if finish:

@@ -21,56 +21,85 @@ _IN_TURN, _NO_CODES = np.empty(0, np.int64), np.empty((0, 0), np.int64)
 class Feeder:
     """Describes a chunk to the kernels, and gives each thread its own panel.
 
-    The kernels see only addresses, so this object keeps the chunk's memory alive.
+    The kernels see only addresses, so this object keeps the chunk's memory alive. If `collapsed`,
+    the panel has room for one feature, and the caller fills it from `features`.
     """
 
-    def __init__(self, chunk: Chunk, terms: Terms, shift: Floats, block: int | None = None) -> None:
-        self.chunk, self.terms = chunk, terms
+    def __init__(
+        self,
+        chunk: Chunk,
+        terms: Terms,
+        shift: Floats,
+        block: int = 0,
+        *,
+        targets: bool = True,
+        collapsed: bool = False,
+    ) -> None:
+        self.chunk, self.products, n_numeric = chunk, terms.expansion.products, terms.n_numeric
         if isinstance(chunk.rows, range):
             self.order, self.rows = _IN_TURN, chunk.rows
         else:
             self.order, self.rows = np.ascontiguousarray(chunk.rows), range(len(chunk.rows))
-        self.n_packed = terms.n_dense + (terms.n_targets if chunk.y else 0)
-        # By default, a panel stays in the first cache if it can, at the least height that a tile takes.
-        block = block or max(1, min(4, 2048 // (COMBINE_STEP * self.n_packed))) * COMBINE_STEP
-        self.block = min(block, round_up(max(1, len(self.rows)), ROW_STEP))
-        self.pitch = (
-            round_up(self.block, COMBINE_STEP) + ROW_STEP
-        )  # so that terms do not share cache sets
+        self.n_dense, y = 2 if collapsed else terms.n_dense, chunk.y if targets else []
+        self.n_packed = self.n_dense + (terms.n_targets if y else 0)
         self.height = round_up(self.n_packed, STRIP) + 1
         self.shift = np.zeros(self.height)
-        self.shift[1 : 1 + terms.n_numeric] = shift[: terms.n_numeric]
-        if chunk.y:
-            self.shift[terms.n_dense : self.n_packed] = shift[terms.n_numeric :]
-        self.weights = 0 if chunk.weight is None else self.height - 1
-        weights = [] if chunk.weight is None else _locate([chunk.weight], self.weights)
-        self.arrays = np.array(
-            [*_locate(chunk.X, 1), *_locate(chunk.y, terms.n_dense), *weights], np.int64
-        ).reshape(-1, 6)
+        self.features = _locate(chunk.X, 1)
+        table = _locate(y, self.n_dense)
+        if y:
+            self.shift[self.n_dense : self.n_packed] = shift[n_numeric:]
+        if not collapsed:
+            self.shift[1 : 1 + n_numeric], table = shift[:n_numeric], self.features + table
+        self.weights = 0 if chunk.weight is None or not targets else self.height - 1
+        if chunk.weight is not None and targets:
+            table += _locate([chunk.weight], self.weights)
+        self.arrays = as_table(table)
         self.codes = _encode(chunk, terms) if chunk.categories else _NO_CODES
 
-    def feed(self, lead: int = LEAD) -> Feed:
+        self.by_column = any(abs(stride) <= 8 for _, stride, *_ in self.features[:1])
+        self.block = min(block or self._usual_block(), round_up(len(self.rows) or 1, ROW_STEP))
+        self.pitch = (
+            round_up(self.block, COMBINE_STEP) + ROW_STEP
+        )  # terms must not share cache sets
+        self.lead = LEAD if self.by_column or n_numeric < 32 else LEAD // 4
+
+    def feed(self) -> Feed:
         """Return the description, with new room for one thread."""
-        index, addresses = np.empty((2, self.pitch + lead), np.int64)
+        visited = np.empty((2, self.pitch + self.lead), np.int64)
         return Feed(
             self.arrays,
             self.order,
             self.codes,
             self.shift,
-            self.terms.expansion.products,
-            self.terms.n_dense,
+            self.products,
+            self.n_dense,
             self.n_packed,
             self.weights,
             self.block,
-            lead,
-            aligned_zeros(self.height, self.pitch),
-            index,
-            addresses,
+            self.lead,
+            self.room(self.height),
+            visited[0],
+            visited[1],
         )
 
-    def values(self, n_outputs: int) -> Floats:
-        """Return room for combinations of one panel's terms."""
-        return aligned_zeros(n_outputs, self.pitch)
+    def room(self, n_terms: int) -> Floats:
+        """Return room for the values of some terms on one block of rows."""
+        return (
+            aligned_zeros(n_terms, self.pitch)
+            if len(self.rows) > 2048
+            else np.zeros((n_terms, self.pitch))
+        )
+
+    def _usual_block(self) -> int:
+        """Keep a panel in L1, or in L2 where columns have to be read in long runs."""
+        cells = 32_768 if self.by_column else 2048
+        least = 8 if self.by_column else 1
+        return COMBINE_STEP * max(least, min(32, cells // (COMBINE_STEP * self.n_packed)))
+
+
+def as_table(arrays: list[list[int]]) -> Ints:
+    """Return the rows of `Feed.arrays` as the kernels take them."""
+    return np.array(arrays, np.int64) if arrays else _NO_CODES
 
 
 def round_up(n: int, multiple: int) -> int:

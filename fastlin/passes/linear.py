@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
@@ -12,7 +11,8 @@ import numpy as np
 from fastlin.errors import DataError
 from fastlin.kernels import predict as kernels
 from fastlin.kernels.jit import Floats
-from fastlin.passes.feed import Feeder
+from fastlin.kernels.predict import Collapse
+from fastlin.passes.feed import Feeder, as_table
 from fastlin.passes.spread import Spread
 from fastlin.passes.terms import Terms
 from fastlin.runtime import threads
@@ -21,6 +21,7 @@ from fastlin.sources.source import Source
 
 T = TypeVar("T")
 OVERFLOW = "the predictions are too large for float64"
+_NO_COLLAPSE = Collapse(as_table([]), np.empty(0), np.empty(0))
 
 
 class Errors(NamedTuple):
@@ -81,40 +82,38 @@ class Linear:
 
     def combine(self, chunk: Chunk, coef: Floats, out: Floats | None = None) -> Floats:
         """Return any combinations of the shifted terms, for the rows in use."""
-        features = dataclasses.replace(chunk, y=[]) if chunk.y else chunk
-        feeder, coef = Feeder(features, self.terms, self.shift), np.ascontiguousarray(coef)
         out = np.empty((len(chunk.rows), len(coef))) if out is None else out
+        if not out.size:
+            return out
+        feeder, features, coef = self._prepare(chunk, coef, targets=False)
 
         def task(slices: threads.Slices) -> bool:
             feed, values, flat, start = (
                 feeder.feed(),
-                feeder.values(len(coef)),
-                out.reshape(-1),
+                feeder.room(len(coef)),
+                out.ravel(),
                 feeder.rows.start,
             )
             return all(
-                kernels.predict(feed, a, b, coef, values, flat[(a - start) * len(coef) :])
+                kernels.predict(feed, a, b, features, coef, values, flat[(a - start) * len(coef) :])
                 for a, b in slices
             )
 
-        if len(coef) and not all(
-            threads.share(task, feeder.rows, _cost(feeder, len(coef)), data=True)
-        ):
+        if not all(threads.share(task, feeder.rows, self._cost(len(coef)), data=True)):
             chunk.refuse(OVERFLOW)
         return out
 
     def errors(self, chunk: Chunk, overflow: str = OVERFLOW) -> Errors:
         """Return the errors on a chunk, with no array of its length."""
-        feeder, n_targets = Feeder(chunk, self.terms, self.shift), len(self.coef)
+        (feeder, features, coef), k = self._prepare(chunk, self.coef, targets=True), len(self.coef)
 
         def task(slices: threads.Slices) -> Errors:
-            feed, values = feeder.feed(), feeder.values(n_targets)
-            rss, stats = np.zeros(n_targets), np.zeros((3, n_targets))
+            feed, values, rss, stats = feeder.feed(), feeder.room(k), np.zeros(k), np.zeros((3, k))
             for first, last in slices:
-                kernels.squared_errors(feed, first, last, self.coef, values, rss, stats)
+                kernels.squared_errors(feed, first, last, features, coef, values, rss, stats)
             return Errors(rss, Spread.of(stats))
 
-        parts = threads.share(task, feeder.rows, _cost(feeder, n_targets), data=True)
+        parts = threads.share(task, feeder.rows, self._cost(k), data=True)
         if not all(np.isfinite(part.rss + part.targets.scatter).all() for part in parts):
             chunk.refuse(overflow)
         return functools.reduce(Errors.merged, parts)
@@ -130,6 +129,28 @@ class Linear:
         errors = source.reduce(work, Errors.merged)
         require_rows(errors.targets)
         return errors
+
+    def _prepare(
+        self, chunk: Chunk, coef: Floats, targets: bool
+    ) -> tuple[Feeder, Collapse, Floats]:
+        """Return what the kernels take. One linear combination needs no panel of the features."""
+        terms, n = self.terms, self.terms.n_numeric
+        if len(coef) > 1 or terms.degree > 1 or not n:
+            return (
+                Feeder(chunk, terms, self.shift, targets=targets),
+                _NO_COLLAPSE,
+                np.ascontiguousarray(coef),
+            )
+        feeder, table = (
+            Feeder(chunk, terms, self.shift, targets=targets, collapsed=True),
+            np.zeros((2, 1 + n)),
+        )
+        table[0, 1:], table[1, 1:], coef = self.shift[:n], coef[0, 1 : 1 + n], coef.copy()
+        coef[0, 1] = 1.0
+        return feeder, Collapse(as_table(feeder.features), table[0], table[1]), coef
+
+    def _cost(self, n_outputs: int) -> float:
+        return (self.terms.n_dense + 4) * (1.5 + n_outputs / 6) + 2 * n_outputs
 
     @functools.cached_property
     def _unshifted(self) -> Floats:
@@ -150,7 +171,3 @@ def require_rows(state: T | None) -> T:
         dropped = f" after {n_dropped:,} with missing values were dropped" if n_dropped else ""
         raise DataError(f"there are no rows (0 samples){dropped}, or every sample weight is zero")
     return state
-
-
-def _cost(feeder: Feeder, n_outputs: int) -> float:
-    return (feeder.n_packed + 4) * (1.5 + n_outputs / 6) + 2 * n_outputs

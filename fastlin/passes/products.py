@@ -17,7 +17,7 @@ from fastlin.sources.chunk import Chunk
 
 NARROW, NARROW_BLOCK = 12, 128  # few terms: short blocks, so that reads and arithmetic overlap
 BLOCK = 384  # rows in a panel: a strip and a tile's terms fill most of a 32 KB L1
-BAND = 84  # terms of a panel that stay in L2
+BAND = 108  # terms of a panel that stay in L2
 SCRATCH_BYTES = 1 << 28  # for all threads' sums. Past this, threads share rows and split the tiles
 PRECISE_COST = 3
 _NO_FETCHES = np.zeros((1, 3), np.int64)
@@ -47,18 +47,18 @@ def add_products(chunk: Chunk, terms: Terms, shift: Floats, precise: bool, total
     parts = threads.divide(feeder.rows, max(1, min(n_threads, most)))
     n_shares = max(1, min(n_threads // len(parts), n_dense // BAND))
     sums = [aligned_zeros(padded // STRIP, padded, 2 * STRIP) for _ in parts]
-    levels = np.zeros((len(parts), 2, n_levels, terms.size))
+    levels = [np.zeros((2, n_levels, terms.size)) for _ in parts]
 
     def task(part: int, share: int, slices: threads.Slices) -> int:
         runs, n_tiles = _runs(n_dense, n_packed, precise, share, n_shares)
         fetches = _fetches(feeder, n_tiles) if len(feeder.rows) > 4096 else _NO_FETCHES
-        feed, norms = feeder.feed(), np.zeros(padded)
+        feed, norms, count = feeder.feed(), np.zeros(padded), 0
         own = levels[part] if share == 0 else np.zeros((2, 0, 0))
-        counts = [
-            kernels.accumulate(feed, *rows, runs, fetches, precise, norms, sums[part], own)
-            for rows in slices
-        ]
-        return sum(counts) if share == 0 else 0
+        for first, last in slices:
+            count += kernels.accumulate(
+                feed, first, last, runs, fetches, precise, norms, sums[part], own
+            )
+        return count if share == 0 else 0
 
     tasks = [
         functools.partial(task, part, share)

@@ -15,8 +15,6 @@ from fastlin.passes.terms import Terms
 from fastlin.runtime import threads
 from fastlin.sources.chunk import Chunk
 
-# How many standard deviations a shift may lie from the mean. Powers magnify the distance.
-SLACK, POLYNOMIAL_SLACK = 4.0, 0.5
 SAMPLE_ROWS = 64
 TOO_LARGE = "the values are too large to square in float64. Rescale them"
 
@@ -31,7 +29,7 @@ class Spread(NamedTuple):
     @staticmethod
     def of(stats: Floats) -> Spread:
         """Wrap a kernel's table of statistics."""
-        return Spread(float(stats[0, 0]), stats[1], stats[2])
+        return Spread(float(stats[0, 0]), stats[1].copy(), stats[2].copy())
 
     @property
     def variance(self) -> Floats:
@@ -98,17 +96,8 @@ def settle(terms: Terms, shift: Floats, spread: Spread, strictness: float = 1.0)
     A new shift has few significant bits, which makes the subtraction exact on gridded data. For a
     constant column it is the constant, which leaves exact zeros.
     """
-    deviation = np.sqrt(spread.variance)
-    slack = deviation * (SLACK / strictness)
-    if terms.degree > 1:
-        slack[: terms.n_numeric] *= POLYNOMIAL_SLACK / SLACK
-    far = np.abs(spread.mean) > slack
-    if not far.any():
-        return shift
-    mean = shift + spread.mean
-    grid = np.maximum(
-        np.where(deviation > 0, np.ldexp(0.125, np.frexp(deviation)[1]), 0.0),
-        np.abs(np.spacing(mean)),
+    n_powered, settled = terms.n_numeric if terms.degree > 1 else 0, np.empty(len(shift))
+    moved = kernels.settle(
+        shift, spread.weight, spread.mean, spread.scatter, n_powered, strictness, settled
     )
-    settled = np.where(far, np.round(mean / grid) * grid, shift)
-    return shift if (settled == shift).all() else settled
+    return settled if moved else shift

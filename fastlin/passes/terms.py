@@ -136,12 +136,12 @@ class Terms:
         }
         return self.with_levels(found)
 
-    def shown(self, drop_first: bool) -> Ints:
-        """Return the terms that have a coefficient, without the ones and any reference levels."""
-        terms = np.arange(1, self.n_coef)
+    def with_coefficients(self, drop_first: bool) -> Ints:
+        """Return the ones and every other term that has a coefficient, unlike a reference level."""
+        terms = np.arange(self.n_coef)
         if drop_first and self.levels:
             return np.setdiff1d(
-                terms, [min(slots.values(), default=0) for slots in self.slots.values()]
+                terms, [min(slots.values(), default=-1) for slots in self.slots.values()]
             )
         return terms
 

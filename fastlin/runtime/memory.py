@@ -38,6 +38,8 @@ def in_gigabytes(n_bytes: int) -> str:
 def aligned_zeros(*shape: int) -> Floats:
     """Return zeros that start on a cache line."""
     size = math.prod(shape)
+    if size < 512:  # too little to matter
+        return np.zeros(shape)
     raw = np.zeros(size + 8)
     skip = -raw.ctypes.data // 8 % 8
     return raw[skip : skip + size].reshape(shape)

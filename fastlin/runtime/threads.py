@@ -48,6 +48,8 @@ def worthwhile(cost: float) -> int:
 
 def divide(rows: range, n_parts: int) -> list[range]:
     """Cut rows into nearly equal parts, at multiples of 32 where they are long enough."""
+    if n_parts == 1:
+        return [rows]
     unit = 32 if len(rows) > 256 * n_parts else 1
     size = unit * max(1, -(-len(rows) // (n_parts * unit)))
     return [rows[start : start + size] for start in range(0, max(1, len(rows)), size)]
@@ -57,6 +59,8 @@ def share(
     task: Callable[[Slices], T], rows: range, row_cost: float, *, data: bool = False
 ) -> list[T]:
     """Run `task` over the rows on as many threads as pay. Rows of `data` count as progress."""
+    if len(rows) * row_cost < 2 * THREAD_COST:
+        return [task([(rows.start, rows.stop)])]
     parts = divide(rows, worthwhile(len(rows) * row_cost))
     return run([task] * len(parts), parts, row_cost, len(rows) if data else 0)
 

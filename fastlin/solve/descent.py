@@ -9,7 +9,7 @@ from fastlin.errors import ConvergenceWarning, DataError, warn
 from fastlin.kernels.jit import Floats
 from fastlin.passes import epoch
 from fastlin.passes.epoch import Batching, Survey
-from fastlin.passes.linear import r_squared, require_rows
+from fastlin.passes.linear import require_rows
 from fastlin.passes.terms import Terms
 from fastlin.runtime import progress
 from fastlin.solve.objective import Objective, Solution, Training, as_residuals
@@ -52,7 +52,7 @@ def descend(source: Source, plan: Plan, n_rows: int | None) -> tuple[Descent, Tr
             if survey and plan.rate is None
             else _textbook(source, plan, survey, n_rows)
         )
-        training = Training(rss, tss, r_squared(tss - rss, rss, tss))
+        training = Training(rss, tss, tss - rss)
     if plan.tol and not state.converged:
         warn(
             f"the objective was still changing after {plan.max_epochs} epochs. Raise max_epochs or tol",

@@ -12,7 +12,7 @@ from fastlin.linalg.dd import DD
 from fastlin.linalg.ldl import REFINABLE, PivotedLDL, factorise
 from fastlin.linalg.projection import project_out
 from fastlin.passes.gram import require_room
-from fastlin.passes.linear import r_squared, require_rows
+from fastlin.passes.linear import require_rows
 from fastlin.passes.products import add_products
 from fastlin.passes.spread import Spread, describe, settle
 from fastlin.passes.terms import Terms
@@ -49,7 +49,7 @@ def join(chunks: list[Chunk]) -> Chunk:
         weight=weight,
         length=len(X),
         rows=range(len(X)),
-        coarsest=first.epsilon.max(),
+        coarsest=float(np.max(first.epsilon)),
     )
 
 
@@ -82,12 +82,12 @@ def solve_dual(chunks: list[Chunk], objective: Objective) -> tuple[Solution, int
         kernel = centring.of_kernel(_row_products(blocks(), n, precise))
         if precise or (
             Cholesky(kernel, rows).least > REFINABLE
-            and Cholesky(kernel + by_alpha[0][0] * np.eye(n), rows).least > LEAST_EIGENVALUE
+            and Cholesky(kernel, rows, np.full(n, by_alpha[0][0])).least > LEAST_EIGENVALUE
         ):
             break
     magnitudes = np.sqrt(spread.variance + spread.mean**2)[:p] / scale
-    noise = chunk.epsilon.max() * np.median(magnitudes) * np.sqrt(p) * centring.roots
-    plain = factorise(kernel, rows, noise)
+    noise = np.max(chunk.epsilon) * np.median(magnitudes) * np.sqrt(p) * centring.roots
+    plain = factorise(kernel, rows, noise=noise)
     if isinstance(plain, PivotedLDL) and sizes.max() > WIDEST_SCALES * sizes[sizes > 0].min():
         if (
             plain.rank < n
@@ -99,7 +99,7 @@ def solve_dual(chunks: list[Chunk], objective: Objective) -> tuple[Solution, int
     centred, dual = centring.of_rows(y), DD.zeros(terms.n_targets, n)
     for alpha, targets in by_alpha:
         factor, wanted = (
-            factorise(kernel + alpha * np.eye(n), rows) if alpha else plain,
+            factorise(kernel, rows, ridge=np.full(n, alpha)) if alpha else plain,
             centred[targets],
         )
         if isinstance(factor, PivotedLDL) and factor.rank < n:  # repeated rows may disagree
@@ -121,7 +121,7 @@ def solve_dual(chunks: list[Chunk], objective: Objective) -> tuple[Solution, int
         )
     rss, tss = errors.dots(errors).hi[:, 0], spread.scatter[p:]
     solution.training, solution.rank = (
-        Training(rss, tss, r_squared(tss - rss, rss, tss)),
+        Training(rss, tss, tss - rss),
         plain.rank - objective.fit_intercept,
     )
     if not by_alpha[0][0]:

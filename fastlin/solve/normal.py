@@ -13,7 +13,7 @@ from fastlin.linalg.dd import DD
 from fastlin.linalg.ldl import Factor, PivotedLDL, factorise
 from fastlin.linalg.projection import project_out
 from fastlin.passes.gram import Gram
-from fastlin.passes.linear import r_squared, require_rows
+from fastlin.passes.linear import require_rows
 from fastlin.solve.objective import Objective, Penalty, Solution, Training
 
 SMALLEST_SUM = 1e-270  # below this, the low parts of the sums underflow
@@ -35,18 +35,18 @@ class NormalEquations:
             else gram.terms.anchoring(gram.shift, self.penalty.origin)
         )
         self.sums = self.anchor.of_moments(gram.sums) if self.anchor else gram.sums
-        shown = gram.terms.shown(objective.drops_reference)
-        self.unknowns = np.concatenate(([0], shown)) if objective.fit_intercept else shown
+        self.unknowns = gram.terms.with_coefficients(objective.drops_reference)[
+            1 - objective.fit_intercept :
+        ]
 
     def factor(self, alpha: float) -> Factor:
         """Factor the penalised moments. With a penalty, the inputs' rounding leaves no doubt."""
         if not alpha:
-            return factorise(self.sums, self.unknowns, self._noise())
+            return factorise(self.sums, self.unknowns, noise=self._noise())
         if self.terms.degree == 1:
-            matrix, added = self.sums.copy(), alpha * self.penalty.scale**2
-            diagonal = matrix.parts.reshape(2, 1, -1)[:, :, :: self.terms.size + 1]
-            diagonal[:] = (DD(diagonal) + added).parts
-            return factorise(matrix, self.unknowns)
+            return factorise(
+                self.sums, self.unknowns, ridge=alpha * self.penalty.scale[self.unknowns] ** 2
+            )
         penalty = self.penalty.matrix()
         penalty = (self.anchor.of_moments(penalty) if self.anchor else penalty) * alpha
         factor = factorise(self.sums + penalty, self.unknowns)
@@ -62,7 +62,7 @@ class NormalEquations:
     def solve(self, factor: Factor, targets: Ints) -> DD:
         """Return the solutions for some targets, in the basis of the moments."""
         rows = self.terms.n_coef + targets
-        return self.finish(factor, factor.solve(self.sums[rows]), rows)
+        return self.finish(factor, factor.solve(DD(self.sums.parts.take(rows, 1))), rows)
 
     def finish(self, factor: Factor, coef: DD, rows: Ints) -> DD:
         """Turn solutions on the factor's columns into those of least norm, with their targets."""
@@ -109,15 +109,20 @@ class NormalEquations:
 def solve(gram: Gram, objective: Objective) -> Solution:
     """Return the exact minimum, or the minimum of least norm with a warning."""
     equations, terms, rank = NormalEquations(gram, objective), gram.terms, None
-    residual = DD.zeros(terms.n_targets, terms.size)
-    for alpha, targets in objective.by_alpha(terms.n_targets):
+    groups, found = objective.by_alpha(terms.n_targets), []
+    for alpha, targets in groups:
         factor = equations.factor(alpha)
-        residual[targets] = equations.solve(factor, targets)
+        found.append(equations.solve(factor, targets))
         if not alpha:
             rank = equations.rank(factor)
             if factor.rank < len(equations.unknowns):
                 involved = [terms.names[term] for term in equations.unidentified(factor) if term]
                 warn_rank(rank, len(equations.unknowns) - objective.fit_intercept, involved)
+    residual = (
+        found[0]
+        if len(found) == 1
+        else DD.join(found, 0)[np.argsort(np.concatenate([targets for _, targets in groups]))]
+    )
     solution = Solution.of(objective, terms, gram.shift, residual)
     solution.training, solution.gram, solution.rank = training(gram, residual), gram, rank
     return solution
@@ -127,8 +132,7 @@ def training(gram: Gram, residual: DD) -> Training:
     """Return the sums of squares, which cancel in double-double and are rounded last."""
     out = np.empty((3, len(residual)))
     sums_of_squares(gram.sums.parts, residual.parts, (residual @ gram.sums).parts, out)
-    rss, tss, explained = out
-    return Training(rss, tss, r_squared(explained, rss, tss))
+    return Training(out[0], out[1], out[2])
 
 
 def warn_rank(rank: int, n_terms: int, involved: list[str]) -> None:

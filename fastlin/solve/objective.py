@@ -11,7 +11,7 @@ from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.linalg.dd import DD
 from fastlin.passes.gram import Gram
-from fastlin.passes.linear import Linear
+from fastlin.passes.linear import Linear, r_squared
 from fastlin.passes.spread import Spread
 from fastlin.passes.terms import Terms
 
@@ -80,7 +80,12 @@ class Training(NamedTuple):
 
     rss: Floats
     tss: Floats
-    r2: Floats
+    explained: Floats  # their difference, taken before they were rounded
+
+    @property
+    def r2(self) -> Floats:
+        """R², centred."""
+        return r_squared(self.explained, self.rss, self.tss)
 
 
 class Search(NamedTuple):
@@ -113,12 +118,13 @@ class Solution:
     @property
     def shown(self) -> Ints:
         """The terms that the user sees coefficients for."""
-        return self.linear.terms.shown(self.objective.drops_reference)
+        return self.linear.terms.with_coefficients(self.objective.drops_reference)[1:]
 
 
 def raw_coefficients(objective: Objective, terms: Terms, shift: Floats, residual: DD) -> Floats:
     """Return the intercept and coefficients in the user's units."""
-    raw = terms.shifting(0.0, shift).back(residual).hi[:, : terms.n_coef] + 0.0  # no negative zeros
+    residual = terms.shifting(0.0, shift).back(residual) if np.count_nonzero(shift) else residual
+    raw = residual.hi[:, : terms.n_coef] + 0.0  # no negative zeros
     if not objective.fit_intercept and not objective.standardize:
         raw[:, 0] = 0.0
     if not np.isfinite(raw).all():

@@ -130,11 +130,13 @@ class Chunk:
         return values[rows.start : rows.stop] if isinstance(rows, range) else values[rows]
 
     @property
-    def epsilon(self) -> Floats:
-        """The relative rounding error of each numeric feature, as it was given."""
+    def epsilon(self) -> Floats | float:
+        """The relative rounding error of the numeric features, as they were given."""
         each = [
             max(self.coarsest, 2.0**-23 if part.dtype.char == "f" else 2.0**-52) for part in self.X
         ]
+        if len(each) == 1:
+            return each[0]
         return np.array(each).repeat([width(part) for part in self.X])
 
     def targets(self) -> Floats:
