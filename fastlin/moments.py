@@ -16,6 +16,7 @@ from fastlin.passes.accumulate import gather
 from fastlin.passes.gram import Gram
 from fastlin.passes.linear import require_rows
 from fastlin.passes.terms import Terms
+from fastlin.runtime import blas
 from fastlin.runtime.settings import Settings
 from fastlin.solve.normal import NormalEquations
 from fastlin.solve.objective import Objective, raw_coefficients
@@ -222,7 +223,7 @@ def ridge_path(
         parameters.flag(standardize, "standardize"),
     )
     raw = np.empty((len(grid), gram.terms.n_targets, gram.terms.n_coef))
-    with Settings(moments.n_jobs):
+    with Settings(moments.n_jobs), blas.limited(gram.terms.size):
         for spectrum, chosen in bands(NormalEquations(gram, objective), grid):
             rows = raw_coefficients(objective, gram.terms, gram.shift, spectrum.solve(grid[chosen]))
             raw[chosen] = rows.reshape(len(chosen), *raw.shape[1:])

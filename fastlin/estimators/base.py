@@ -16,6 +16,7 @@ from fastlin.estimators.protocol import Parameterised
 from fastlin.kernels.jit import Floats
 from fastlin.metrics import scores_of
 from fastlin.passes.terms import Terms
+from fastlin.runtime import blas
 from fastlin.runtime.settings import Settings
 from fastlin.solve.objective import Objective, Solution
 from fastlin.sources.chunk import Label
@@ -70,9 +71,10 @@ class Regressor(Parameterised):
     def predict_chunks(self, X: Any) -> Iterator[Floats]:
         """Yield the predictions chunk by chunk, in bounded memory."""
         linear, chunks, settings = self._solution.linear, iter(self._open(X)), self._settings()
+        settings.closing = False
         with contextlib.closing(settings.bar):
             while True:
-                with settings.applied():  # not across the yield, where the caller's code runs
+                with settings:  # not across the yield, where the caller's code runs
                     if (chunk := next(chunks, None)) is None:
                         return
                     predicted = linear.predict(chunk)
@@ -122,7 +124,7 @@ class Regressor(Parameterised):
             return self._open(X, y, sample_weight, cluster, target=True)
 
         fit, clustered = self._fitted, cluster is not None
-        with self._settings():
+        with self._settings(), blas.limited(fit.terms.size):
             counts = fit.n_rows, fit.n_dropped
             return summarise(
                 self._solution,
@@ -143,7 +145,7 @@ class Regressor(Parameterised):
 
         if kind not in ("prediction", "mean"):
             raise ValueError(f"kind must be 'prediction' or 'mean', not {kind!r}")
-        with self._settings():
+        with self._settings(), blas.limited(self._fitted.terms.size):
             inference, level = (
                 Inference(self._solution, "predict_interval"),
                 parameters.level(level),
@@ -175,7 +177,8 @@ class Regressor(Parameterised):
     @property
     def coef_(self) -> Floats:
         """The coefficients in the user's units: `(n_terms,)`, or `(n_targets, n_terms)` for 2-D `y`."""
-        return self._per_target(self._solution.raw[:, self._solution.shown])
+        solution = self._solution
+        return self._per_target(solution.raw.take(solution.shown, 1))
 
     @property
     def intercept_(self) -> Any:
@@ -299,5 +302,5 @@ class Regressor(Parameterised):
         result = values[0] if self._fitted.terms.schema.flat else values
         if result.ndim:
             result = result.copy()
-            result.flags.writeable = False  # writing to it could not change the model
+            result.setflags(write=False)  # writing to it could not change the model
         return result

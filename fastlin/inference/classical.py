@@ -68,7 +68,7 @@ class Inference:
     def intervals(self, chunk: Chunk, level: float, new_row: bool) -> Floats:
         """Return the lower and upper bounds, last, for each row and target. Rows that the data cannot speak for get NaN."""
         leverage = np.full(chunk.length, np.nan)
-        leverage[chunk.rows] = np.where(self._estimable(chunk), self.leverage(chunk), np.nan)
+        leverage[chunk.index] = np.where(self._estimable(chunk), self.leverage(chunk), np.nan)
         half = critical_value(level, self.df_residual) * np.sqrt(
             np.outer(leverage + new_row, self.variance)
         )

@@ -9,9 +9,8 @@ import numpy as np
 
 from fastlin.errors import DataError
 from fastlin.inference.classical import Inference
-from fastlin.kernels.gram import sum_by_group
+from fastlin.kernels.groups import sum_by_group
 from fastlin.kernels.jit import Floats
-from fastlin.linalg.dd import DD
 from fastlin.passes.accumulate import accumulate
 from fastlin.passes.feed import Feeder
 from fastlin.passes.gram import Gram
@@ -48,7 +47,10 @@ class Clusters:
                 self.scores,
                 ((0, max(len(self.slots) - len(self.scores), len(self.scores) // 2)), (0, 0)),
             )
-        np.add.at(self.scores, rows, scores)
+        if len(np.unique(rows)) == len(rows):
+            self.scores[rows] += scores
+        else:  # two spellings of one label
+            np.add.at(self.scores, rows, scores)
         return self
 
     def __add__(self, other: Clusters) -> Clusters:
@@ -121,11 +123,8 @@ def sandwich(inference: Inference, source: Source, cov_type: str, clustered: boo
 
 
 def _weighted(segment: Chunk, weights: Floats) -> Chunk:
-    full, rows = (
-        np.empty(segment.length),
-        segment.rows,
-    )  # pages outside the segment are never touched
-    full[slice(rows.start, rows.stop) if isinstance(rows, range) else rows] = weights
+    full = np.empty(segment.length)  # pages outside the segment are never touched
+    full[segment.index] = weights
     return dataclasses.replace(segment, weight=full)
 
 
@@ -134,17 +133,15 @@ def _cluster_scores(segment: Chunk, weights: Floats, gram: Gram) -> tuple[list[L
     labels, groups = segment.groups.labels, np.ascontiguousarray(segment.groups.indices)
     feeder = Feeder(segment, gram.terms, gram.shift)
 
-    def task(slices: threads.Slices) -> DD:
-        feed, table = feeder.feed(), np.zeros((2, len(labels), gram.terms.size))
+    def task(slices: threads.Slices) -> Floats:
+        feed, table = feeder.feed(), np.zeros((len(labels), gram.terms.size))
         for first, last in slices:
             sum_by_group(feed, first, last, groups, table)
-        return DD(table)
+        return table
 
-    scores = sum(
-        table.hi for table in threads.share(task, feeder.rows, 6 * gram.terms.size, data=True)
-    )
+    scores = np.sum(threads.share(task, feeder.rows, 3 * gram.terms.n_dense, data=True), axis=0)
     present = np.flatnonzero(np.bincount(segment.in_use(groups), weights))
-    return [labels[k] for k in present], scores[present]  # type: ignore[index]
+    return [labels[k] for k in present.tolist()], scores[present]
 
 
 def _require_same_data(inference: Inference, checks: Floats) -> None:

@@ -3,7 +3,7 @@
 A matrix is a stack of two: `[0]` holds the high parts and `[1]` the low parts.
 """
 
-from fastlin.kernels.jit import IndexTable, Matrix, OutStack, Stack, helper, kernel
+from fastlin.kernels.jit import Index, IndexTable, Matrix, OutStack, Stack, helper, kernel
 from fastlin.kernels.vectors import fma
 
 Pair = tuple[float, float]
@@ -36,7 +36,7 @@ def divide(a: Pair, b: Pair) -> Pair:
 
 
 @helper
-def add_at(matrix: OutStack, i: int, j: int, value: Pair) -> None:
+def add_at(matrix: OutStack, i: Index, j: Index, value: Pair) -> None:
     """Add `value` to one entry."""
     matrix[0, i, j], matrix[1, i, j] = add((matrix[0, i, j], matrix[1, i, j]), value)
 

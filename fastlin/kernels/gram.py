@@ -42,7 +42,7 @@ def accumulate(
         count += _weigh(feed, padded) if feed.weights else rows
         if levels.shape[1]:
             for c in range(len(feed.codes)):
-                tally(feed, rows, panel[0], feed.codes[c], feed.n_dense, levels)
+                _tally(feed, rows, feed.codes[c], levels)
         if precise:
             _measure(feed, padded, norms, sums)
         t = 0
@@ -83,34 +83,23 @@ def collect(sums: Stack, n_dense: int, n_packed: int, gram: OutStack) -> None:
                     )
 
 
-@kernel
-def sum_by_group(feed: Feed, first: int, last: int, groups: Indices, table: OutStack) -> None:
-    """Add each row's terms, times its weight, to its group's row of `table`."""
-    for top in range(first, last, feed.block):
-        rows = min(feed.block, last - top)
-        pack(feed, top, rows)
-        tally(feed, rows, feed.panel[feed.weights], groups, np.int64(0), table)
-
-
 @helper
-def tally(
-    feed: Feed, rows: int, factors: OutVector, labels: Indices, lowest: int, table: OutStack
-) -> None:
-    """Add `factors[r]` times each packed row to its label's row of `table`, in double-double.
+def _tally(feed: Feed, rows: int, codes: Indices, table: OutStack) -> None:
+    """Add each packed row to its level's row of `table`, in double-double.
 
     This is an indicator's product with every term, at a cost that does not grow with the levels.
     """
     panel, gap = feed.panel, table.shape[2] - feed.n_packed
     for r in range(rows):
-        at = np.uint64(feed.visited[r])
-        label, factor = np.uint64(labels[at] - lowest), (factors[r], 0.0)
-        if factors[r] == 0.0:
+        at, root = np.uint64(feed.visited[r]), (panel[0, r], 0.0)
+        if root[0] == 0.0:
             continue
+        level = np.uint64(codes[at] - feed.n_dense)
         for j in range(feed.n_packed):
             column = np.uint64(j if j < feed.n_dense else j + gap)
-            add_at(table, label, column, multiply(factor, (panel[j, r], 0.0)))
+            add_at(table, level, column, multiply(root, (panel[j, r], 0.0)))
         for c in range(len(feed.codes)):
-            add_at(table, label, np.uint64(feed.codes[c, at]), multiply(factor, (panel[0, r], 0.0)))
+            add_at(table, level, np.uint64(feed.codes[c, at]), multiply(root, root))
 
 
 @helper

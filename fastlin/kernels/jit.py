@@ -17,6 +17,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Index = int | np.int64 | np.uint64  # an unsigned one saves Numba's check for a negative index
 
 # Inputs are typed read-only, so that writable and read-only arrays share one compilation.
 Vector = Annotated[Floats, types.Array(types.float64, 1, "C", readonly=True)]
@@ -41,22 +42,15 @@ _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile an entry point on first use, for its annotated types alone, and cache it on disk."""
 
-    @functools.cache
-    def compiled() -> Any:
-        # Numba watches only the function's own file. The digest covers what it calls, too.
-        function.__qualname__ += f"_{_source_digest()}"
-        dispatcher = numba.njit(**_OPTIONS)(function)  # type: ignore[call-overload]
-        with contextlib.suppress(RuntimeError):  # raised where no cache folder is writable
-            dispatcher.enable_caching()
-        dispatcher.compile(_argument_types(function))
-        dispatcher.disable_compile()
-        return dispatcher
+    dispatchers: list[Any] = []
 
     @functools.wraps(function)
-    def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        return compiled()(*args, **kwargs)
+    def call(*args: Any) -> R:
+        if not dispatchers:
+            dispatchers.append(_compile(function))
+        return dispatchers[0](*args)
 
-    return call
+    return typing.cast(Callable[P, R], call)
 
 
 def helper(function: Callable[P, R], **options: Any) -> Callable[P, R]:
@@ -67,6 +61,17 @@ def helper(function: Callable[P, R], **options: Any) -> Callable[P, R]:
 def reduction(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a helper whose sums may be reordered, so that they vectorise."""
     return helper(function, fastmath={"reassoc", "contract"})
+
+
+def _compile(function: Callable[..., Any]) -> Any:
+    # Numba watches only the function's own file. The digest covers what it calls, too.
+    function.__qualname__ = f"{function.__name__}_{_source_digest()}"
+    dispatcher = numba.njit(**_OPTIONS)(function)  # type: ignore[call-overload]
+    with contextlib.suppress(RuntimeError):  # raised where no cache folder is writable
+        dispatcher.enable_caching()
+    dispatcher.compile(_argument_types(function))
+    dispatcher.disable_compile()
+    return dispatcher
 
 
 def _argument_types(annotated: Any) -> tuple[types.Type, ...]:

@@ -104,8 +104,8 @@ def pack(feed: Feed, top: int, rows: int) -> int:
     if len(order):
         for r in range(padded + feed.lead):
             visited[r] = order[np.uint64(min(top + r, len(order) - 1))]
-    else:
-        for r in range(padded + feed.lead):
+    else:  # whole blocks of plain rows need only the first
+        for r in range(padded + feed.lead if len(feed.codes) or rows < padded else 1):
             visited[r] = top + r
     for r in range(rows, padded):
         visited[r] = visited[0]

@@ -98,7 +98,7 @@ def _add(gram: Gram, chunk: Chunk, precise: bool) -> Gram:
         sums = base.sums.copy()
         count = add_products(chunk, terms, shift, precise, sums)
         diagonal = sums.hi.diagonal()
-        if not diagonal.max() < LARGEST_SUM:
+        if np.count_nonzero(diagonal < LARGEST_SUM) < terms.size:
             column = int(np.argmin(diagonal < LARGEST_SUM))
             chunk.refuse(
                 f"column {terms.names[column] if column else 'sample_weight'!r}: {TOO_LARGE}"

@@ -61,7 +61,9 @@ class Feeder:
         self.pitch = (
             round_up(self.block, COMBINE_STEP) + ROW_STEP
         )  # terms must not share cache sets
-        self.lead = LEAD if self.by_column or n_numeric < 32 else LEAD // 4
+        self.lead = (
+            LEAD if self.by_column or n_numeric < (128 if len(self.order) else 32) else LEAD // 4
+        )
 
     def feed(self) -> Feed:
         """Return the description, with new room for one thread."""
@@ -143,5 +145,5 @@ def _encode(chunk: Chunk, terms: Terms) -> Ints:
             raise DataError(
                 f"{chunk.place.cell(row, name)}: the level {label!r} is unseen: it was not in the fitted data"
             )
-        column[slice(rows.start, rows.stop) if isinstance(rows, range) else rows] = found
+        column[chunk.index] = found
     return codes

@@ -16,7 +16,7 @@ from fastlin.passes.terms import Terms
 COPIES = 6  # of the matrix, at the height of an update or a solve
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Gram:
     """`sums = Z.T @ W @ Z`, where `Z` holds the terms of `inputs - shift`. It is never modified.
 

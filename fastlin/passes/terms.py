@@ -56,7 +56,7 @@ class Terms:
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Terms, (self.schema, self.degree, self.interaction_only, self.levels)
 
-    @functools.cached_property
+    @property
     def expansion(self) -> Expansion:
         """The tables that build the terms and change their basis."""
         return _expansion(

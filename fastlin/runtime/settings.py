@@ -1,8 +1,6 @@
 """The thread limit and progress bar that hold for the length of one public call."""
 
-import contextlib
 import numbers
-from collections.abc import Iterator
 
 from fastlin.runtime import progress, threads
 
@@ -16,21 +14,13 @@ class Settings:
         if show_progress not in ("auto", True, False):
             raise ValueError(f"progress must be 'auto', True or False, not {show_progress!r}")
         self.n_jobs, self.bar = n_jobs, progress.Bar(show_progress)
-
-    @contextlib.contextmanager
-    def applied(self) -> Iterator[None]:
-        """Apply the settings for a while, and leave the bar open."""
-        tokens = threads.n_jobs.set(self.n_jobs), progress.current.set(self.bar)
-        try:
-            yield
-        finally:
-            threads.n_jobs.reset(tokens[0])
-            progress.current.reset(tokens[1])
+        self.closing = True  # whether leaving the context erases the bar
 
     def __enter__(self) -> None:
-        self._scope = self.applied()
-        self._scope.__enter__()
+        self.tokens = threads.n_jobs.set(self.n_jobs), progress.current.set(self.bar)
 
     def __exit__(self, *_: object) -> None:
-        self._scope.__exit__(None, None, None)
-        self.bar.close()
+        threads.n_jobs.reset(self.tokens[0])
+        progress.current.reset(self.tokens[1])
+        if self.closing:
+            self.bar.close()

@@ -146,10 +146,9 @@ def warn_rank(rank: int, n_terms: int, involved: list[str]) -> None:
 
 def _require_range(gram: Gram) -> None:
     hi = gram.sums.hi
-    if hi.diagonal().min() < SMALLEST_SUM:
-        for term in np.flatnonzero(hi.diagonal() < SMALLEST_SUM):
-            if hi[term, : gram.terms.n_coef].any() or hi[term, term]:
-                name = gram.terms.names[term] if term else "sample_weight"
-                raise DataError(
-                    f"column {name!r}: the values are too small to square in float64. Rescale them"
-                )
+    for term in (hi.diagonal() < SMALLEST_SUM).nonzero()[0]:
+        if hi[term, : gram.terms.n_coef].any() or hi[term, term]:
+            name = gram.terms.names[term] if term else "sample_weight"
+            raise DataError(
+                f"column {name!r}: the values are too small to square in float64. Rescale them"
+            )

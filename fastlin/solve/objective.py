@@ -51,14 +51,15 @@ class Penalty:
 
     def __init__(self, terms: Terms, shift: Floats, standardized: Spread | None) -> None:
         self.terms, self.shift, self.origin = terms, shift, np.zeros(len(shift))
-        n, self.scale = terms.n_numeric, np.ones(terms.size)
+        n, self.scale = terms.n_numeric, np.zeros(terms.size)
+        self.scale[1 : terms.n_coef] = 1.0
         if standardized:
             self.origin[:n] = shift[:n] + standardized.mean[:n]
             deviation = np.sqrt(standardized.variance[:n])
             self.scale = terms.powers(
                 np.where(deviation > 2.0**-51 * np.abs(self.origin[:n]), deviation, 1.0)
             )
-        self.scale[0] = self.scale[terms.n_coef :] = 0.0
+            self.scale[0] = self.scale[terms.n_coef :] = 0.0
 
     def root(self, coef: DD) -> DD:
         """Return the rows whose squared lengths are the penalties of these coefficients."""
@@ -127,7 +128,7 @@ def raw_coefficients(objective: Objective, terms: Terms, shift: Floats, residual
     raw = residual.hi[:, : terms.n_coef] + 0.0  # no negative zeros
     if not objective.fit_intercept and not objective.standardize:
         raw[:, 0] = 0.0
-    if not np.isfinite(raw).all():
+    if np.count_nonzero(np.isfinite(raw)) < raw.size:
         column = terms.names[np.flatnonzero(~np.isfinite(raw).all(axis=0))[-1]]
         raise DataError(
             f"the coefficient of {column!r} is outside the range of float64. Rescale the columns"

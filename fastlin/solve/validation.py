@@ -13,6 +13,7 @@ from fastlin.kernels.jit import Floats
 from fastlin.passes.folds import Folds
 from fastlin.passes.gram import Gram
 from fastlin.passes.linear import Linear, require_rows
+from fastlin.runtime import blas
 from fastlin.solve.normal import NormalEquations, solve
 from fastlin.solve.objective import Objective, Search, Solution
 from fastlin.solve.path import bands, default_alphas
@@ -133,8 +134,9 @@ def _test_errors(train: NormalEquations, test: Gram, alphas: Floats) -> Floats:
 
 
 def _choose(gram: Gram, grid: Grid, errors: Callable[[Floats], tuple[Floats, Floats]]) -> Solution:
-    alphas = default_alphas(grid.equations(gram)) if grid.alphas is None else np.array(grid.alphas)
-    mse, mse_std = errors(alphas)
+    with blas.limited(gram.terms.size):
+        alphas = np.array(grid.alphas or default_alphas(grid.equations(gram)))
+        mse, mse_std = errors(alphas)
     if not np.isfinite(mse).any():
         raise DataError(
             "every alpha is so small that some row decides its own prediction. Give larger alphas"

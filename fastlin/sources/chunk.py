@@ -126,8 +126,12 @@ class Chunk:
 
     def in_use(self, values: Array) -> Array:
         """Return the entries of one of the chunk's arrays at the rows in use."""
-        rows = self.rows
-        return values[rows.start : rows.stop] if isinstance(rows, range) else values[rows]
+        return values[self.index]
+
+    @property
+    def index(self) -> slice | Ints:
+        """The rows in use, as an index into the chunk's arrays."""
+        return slice(self.rows.start, self.rows.stop) if isinstance(self.rows, range) else self.rows
 
     @property
     def epsilon(self) -> Floats | float:
@@ -140,10 +144,9 @@ class Chunk:
         return np.array(each).repeat([width(part) for part in self.X])
 
     def targets(self) -> Floats:
-        """Return a copy of the targets in use, one column each."""
-        return np.column_stack([self.in_use(part) for part in self.y]).astype(
-            np.float64, copy=False
-        )
+        """Return the targets in use, one column each."""
+        parts = [self.in_use(part).reshape(-1, width(part)) for part in self.y]
+        return (parts[0] if len(parts) == 1 else np.hstack(parts)).astype(np.float64, copy=False)
 
     def weights(self) -> Floats:
         """Return the weights of the rows in use."""

@@ -11,6 +11,11 @@ from fastlin.kernels.loads import DTYPES
 from fastlin.sources.chunk import Array, Coded, Label, Place
 
 Column = Any  # a NumPy or Arrow array, or anything else with a length and row slicing
+_PLAIN = {
+    "double",
+    "float",
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+}
 READABLE = frozenset([*DTYPES, np.dtype(bool)])
 
 
@@ -22,6 +27,13 @@ def is_arrow(column: Column) -> bool:
 def is_readable(column: Column) -> bool:
     """Tell whether kernels can read this in place."""
     return type(column) in (np.ndarray, np.memmap) and column.dtype in READABLE
+
+
+def unwrapped(column: Column) -> Column:
+    """Return an Arrow column as the NumPy array that it already is, if it is one."""
+    if not is_arrow(column) or column.null_count or getattr(column, "num_chunks", 1) != 1:
+        return column
+    return column.to_numpy(zero_copy_only=False) if str(column.type) in _PLAIN else column
 
 
 def as_numbers(column: Column, names: tuple[str, ...], place: Place) -> Array:
@@ -51,6 +63,13 @@ def as_labels(column: Column, missing: frozenset[Label] = frozenset()) -> Coded:
     """Return a column as indices into its distinct labels."""
     import pyarrow as pa
 
+    if isinstance(column, np.ndarray) and column.dtype.kind in "iu" and len(column) and not missing:
+        low, high = int(column.min()), int(column.max())
+        if high - low < len(column) // 8:  # small codes are their own indices
+            return Coded(
+                (column - column.dtype.type(low)).astype(f"u{column.itemsize}").astype(np.int64),
+                list(range(low, high + 1)),
+            )
     array = column if is_arrow(column) else pa.array(np.asarray(column), from_pandas=True)
     encoded = array.dictionary_encode()
     if isinstance(encoded, pa.ChunkedArray):

@@ -2,7 +2,10 @@
 
 import codecs
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,13 +13,15 @@ import pyarrow as pa
 
 from fastlin.errors import DataError
 from fastlin.kernels import records
-from fastlin.runtime import threads
+from fastlin.kernels.jit import Floats
+from fastlin.runtime.threads import read_ahead
 from fastlin.sources.chunk import Label, Place
 from fastlin.sources.columns import Column
-from fastlin.sources.csv_header import MISSING, CsvOptions, find_header
-from fastlin.sources.csv_numbers import NumberFormat
+from fastlin.sources.csv_header import CsvOptions, find_header
+from fastlin.sources.csv_numbers import NumberFormat, Style
 
-FIRST_BLOCK, BLOCK = 1 << 20, 1 << 24
+Parsed = tuple[pl.DataFrame, Floats]  # the columns, and the numeric ones as one array
+FIRST_BLOCK, BLOCK = 1 << 20, 12 << 20
 ENCODING_HINT = "is not valid UTF-8. Name the file's encoding, such as encoding='cp1252'"
 
 
@@ -36,8 +41,7 @@ class CsvFile:
         self.rest, self.fraction = head[self.header.n_bytes :], 0.0
         if not set(known) <= set(self.header.names):
             self._require_legible(self.header.names)
-        self.missing = [*MISSING, *(value for value in na_values if isinstance(value, str))]
-        self.numbers = NumberFormat(options, self.header.separator, self.missing)
+        self.numbers = NumberFormat(options, self.header.separator, na_values)
 
     def estimate_rows(self) -> int:
         """Estimate the rows in the whole file from those read so far."""
@@ -47,19 +51,35 @@ class CsvFile:
         """Yield the named columns of each block: as text if in `labels`, else as float64."""
         self._require_legible(names)
         numeric = [name for name in names if name not in labels]
-        with self.stream:
-            for text, place in threads.read_ahead(self._blocks()):
-                frame = None
-                if self.numbers.is_plain(text):
-                    frame = self._parse(text, names, numeric, place)
-                if frame is None or not self.numbers.accepts(frame, numeric):
-                    frame = self._parse(text, names, [], place)
-                    assert frame is not None
-                    frame = self.numbers.convert(frame, numeric, place)
+
+        def attempt(text: bytes, place: Place, style: Style) -> Parsed | None:
+            return self._parse(text, names, numeric, style, place) if style.reads(text) else None
+
+        def started(pool: ThreadPoolExecutor) -> Iterator[tuple[Any, ...]]:
+            for text, place in self._blocks():
+                style = self.numbers.style
+                yield text, place, style, pool.submit(attempt, text, place, style)
+
+        # Two blocks are parsed at once, so no core idles. What they show is weighed in order.
+        with (
+            self.stream,
+            ThreadPoolExecutor(2) as pool,
+            closing(read_ahead(started(pool))) as blocks,
+        ):
+            for text, place, style, future in blocks:
+                parsed = future.result()
+                if style != self.numbers.style and (not parsed or self.numbers.decimal == ","):
+                    parsed = attempt(text, place, self.numbers.style)
+                if parsed:
+                    frame, values = parsed
+                    self.numbers.learn(values)
+                else:
+                    frame, _ = self._parse(text, names, [], style, place) or (pl.DataFrame(), None)
+                    values = _as_array(self.numbers.convert(frame, numeric, place), numeric)
+                columns: dict[str, Column] = dict(zip(numeric, values.T, strict=True))
                 for name in labels.intersection(names):
-                    frame = frame.with_columns(self._labels(frame.get_column(name), place))
-                table = frame.to_arrow()
-                yield {name: table.column(name) for name in names}, place
+                    columns[name] = self._labels(frame.get_column(name), place).to_arrow()
+                yield columns, place
 
     def _blocks(self) -> Iterator[tuple[bytes, Place]]:
         """Yield whole rows, with no blank ones among them."""
@@ -103,8 +123,8 @@ class CsvFile:
         return DataError(f"{self.place.file}, line {line}: {cause}")
 
     def _parse(
-        self, text: bytes, names: list[str], numeric: list[str], place: Place
-    ) -> pl.DataFrame | None:
+        self, text: bytes, names: list[str], numeric: list[str], style: Style, place: Place
+    ) -> Parsed | None:
         """Return the columns, or None if one in `numeric` is not plain numbers."""
         fields, floats = self.header.fields, set(numeric)
         position = {name: k for k, name in enumerate(fields)}
@@ -119,8 +139,10 @@ class CsvFile:
                 columns=sorted(position[name] for name in names),
                 separator=self.header.separator,
                 eol_char=self.header.newline,
-                null_values=self.missing if self.numbers.has_gaps and numeric else None,
-                decimal_comma=self.numbers.decimal == "," and bool(numeric),
+                null_values=list(style.gaps) if style.gaps and numeric else None,
+                decimal_comma=style.decimal == "," and bool(numeric),
+                quote_char='"' if b'"' in text else None,
+                raise_if_empty=False,
                 encoding="utf8-lossy",
             )
         except pl.exceptions.PolarsError as error:
@@ -131,7 +153,8 @@ class CsvFile:
             raise place.error(
                 "the parser and the row count disagree. Check the quotes and line endings"
             )
-        return frame.rename({column: fields[int(column)] for column in frame.columns})
+        frame.columns = [fields[int(column)] for column in frame.columns]
+        return frame, _as_array(frame, numeric)
 
     def _labels(self, column: pl.Series, place: Place) -> pl.Series:
         column = column.str.strip_chars()
@@ -139,9 +162,14 @@ class CsvFile:
             raise DataError(
                 f"{place.cell(garbled.arg_true()[0], column.name)}: the text {ENCODING_HINT}"
             )
-        return column.set(column.is_in(self.missing).fill_null(True), None)
+        return self.numbers.without_missing(column)
 
     def _require_legible(self, names: list[str]) -> None:
         for name in names:
             if "\ufffd" in name:
                 raise self.place.error(f"the column name {name!r} {ENCODING_HINT}")
+
+
+def _as_array(frame: pl.DataFrame, names: list[str]) -> Floats:
+    """Return columns as one array, which costs far less than each column's many small pieces."""
+    return pl.DataFrame([frame.get_column(name) for name in names]).to_numpy(order="fortran")

@@ -1,13 +1,16 @@
 """How one CSV file writes its numbers: decided by its own evidence, never by a guess."""
 
 import re
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from fastlin.errors import DataError
-from fastlin.sources.chunk import Place
+from fastlin.kernels.jit import Floats
+from fastlin.sources.chunk import Label, Place
 from fastlin.sources.columns import not_a_number
-from fastlin.sources.csv_header import CsvOptions
+from fastlin.sources.csv_header import MISSING, CsvOptions
 
 OTHER = {".": ",", ",": "."}
 
@@ -17,42 +20,58 @@ def _grammar(decimal: str, thousands: str) -> str:
     return rf"^[+-]?(\d*|[1-9]\d{{0,2}}({group}\d{{3}})+)({mark}\d*)?([eE][+-]?\d+)?$"
 
 
-class NumberFormat:
-    """The decimal mark of a file, and the careful conversion of text that is not plain numbers."""
+class Style(NamedTuple):
+    """How the parser is to read numbers."""
 
-    def __init__(self, options: CsvOptions, separator: str, missing: list[str]) -> None:
-        self.decimal = options.decimal or OTHER.get(options.thousands or "")
-        self.thousands, self.separator, self.missing = options.thousands, separator, missing
-        self.has_gaps = False  # looking for missing values slows the parser, so it waits for one
-        self.saw_point = False  # in a value such as 1.234, read as a decimal with no proof
+    separator: str
+    decimal: str | None
+    gaps: frozenset[str]
 
-    def is_plain(self, text: bytes) -> bool:
+    def reads(self, text: bytes) -> bool:
         """Tell whether the parser cannot misread this block, should it accept it."""
         if self.decimal == ",":
             return self.separator != "," and b"." not in text
         return self.decimal == "." or self.separator != ";" or b"." not in text
 
-    def accepts(self, frame: pl.DataFrame, numeric: list[str]) -> bool:
-        """Tell whether parsed numbers stand, and learn from them."""
-        if self.decimal is None:
-            for name in numeric:
-                thousandths = frame.get_column(name).drop_nans() * 1000
-                if ((thousandths - thousandths.round()).abs() > 0.01).any():
-                    self.decimal = "."
-                    break
-                self.saw_point |= bool((thousandths.round() % 1000 != 0).any())
-        return True
+
+class NumberFormat:
+    """The decimal mark of a file, and the careful conversion of text that is not plain numbers."""
+
+    def __init__(self, options: CsvOptions, separator: str, na_values: frozenset[Label]) -> None:
+        self.decimal = options.decimal or OTHER.get(options.thousands or "")
+        self.thousands, self.separator = options.thousands, separator
+        # Each spelling of "missing" slows the parser, so it is told only of those that turn up.
+        self.gaps = frozenset(value for value in na_values if isinstance(value, str))
+        self.missing = [*MISSING, *self.gaps]
+        self.saw_point = False  # in a value such as 1.234, read as a decimal with no proof
+
+    @property
+    def style(self) -> Style:
+        """What is known so far."""
+        return Style(self.separator, self.decimal, self.gaps)
+
+    def learn(self, values: Floats) -> None:
+        """Take evidence from numbers that were parsed with a decimal point."""
+        for column in values.T if self.decimal is None else ():
+            with np.errstate(invalid="ignore", over="ignore"):
+                if (np.abs(column * 1000 - np.rint(column * 1000)) > 0.01).any():
+                    self.decimal = "."  # more decimals than a group of thousands has
+                    return
+                self.saw_point |= bool((np.abs(column - np.rint(column)) > 0).any())
 
     def convert(self, frame: pl.DataFrame, numeric: list[str], place: Place) -> pl.DataFrame:
         """Return the frame with its `numeric` columns of text turned into float64."""
-        self.has_gaps = True
         columns = [frame.get_column(name).str.strip_chars() for name in numeric]
-        columns = [
-            column.set(column.is_in(self.missing).fill_null(True), None) for column in columns
-        ]
+        for column in columns:
+            self.gaps |= set(column.filter(column.is_in(self.missing)).unique()) - {""}
+        columns = [self.without_missing(column) for column in columns]
         if self.decimal is None:
             self._decide(columns, place)
         return frame.with_columns(self._convert(column, place) for column in columns)
+
+    def without_missing(self, text: pl.Series) -> pl.Series:
+        """Return text with null for every spelling of a missing value."""
+        return text.set(text.is_in(self.missing).fill_null(True), None)
 
     def _decide(self, columns: list[pl.Series], place: Place) -> None:
         """Take the mark from a value that can be read in one way only, such as 0,5 or 1,234.5."""

@@ -11,7 +11,7 @@ import numpy as np
 from fastlin.errors import DataError, listing
 from fastlin.sources.arrays import as_array, as_block, as_vector
 from fastlin.sources.chunk import DROP_HINT, Chunk, Label, Place, Schema, default_names
-from fastlin.sources.columns import Column, as_labels, as_numbers, is_arrow, is_readable
+from fastlin.sources.columns import Column, as_labels, as_numbers, is_arrow, is_readable, unwrapped
 from fastlin.sources.tables import Table, is_table, open_table
 
 CHUNK_CELLS = 1 << 22  # values in a chunk that may have to be converted or loaded
@@ -191,6 +191,7 @@ class Reader:
                 [by_name[name] for name in schema.numeric],
                 [by_name[name] for name in schema.categorical],
             )
+        X, y, weight = list(map(unwrapped, X)), list(map(unwrapped, y)), unwrapped(weight)
         plain = not labelled and groups is None and not roles.drop and not roles.na_values
         if plain and all(map(is_readable, [*X, *y] if weight is None else [*X, *y, weight])):
             yield Chunk(schema, X, y, weight, [], None, n_rows, range(n_rows), place)
