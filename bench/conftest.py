@@ -79,14 +79,16 @@ def pytest_terminal_summary(terminalreporter):
         verdict = f"{row['target']:.3g}" + " missed" * (_worst(row) < row["target"])
         share = f"{row['share']:.0%}" if row["share"] else ""
         write(
-            f"| {row['case']} | {row['seconds'] * 1e3:.{2 if row['seconds'] < 0.01 else 0}f} | {ratios} | {verdict} "
+            f"| {row['case']} | {row['seconds'] * 1e3:.{2 if row['seconds'] < 0.01 else 0}f} | "
+            f"{ratios} | {verdict} "
             f"| {share} | {row['error']:.0e} | {row['memory'] / 1e6:.1f} |"
         )
     if narrow := [
         _worst(row) for row in ROWS if row["case"].startswith("fit[f8") and row["target"] == 3
     ]:
         write(
-            f"\nGeometric mean, float64 to 100 columns: {np.exp(np.log(narrow).mean()):.2f} (target 4)"
+            "\nGeometric mean, float64 to 100 columns: "
+            f"{np.exp(np.log(narrow).mean()):.2f} (target 4)"
         )
 
 

@@ -29,10 +29,8 @@ def numpy_epoch(X, y, rate):
 def test_epoch(race, p, against):
     X, y = peers.regression(40_000_000 // p, p)
     X, y, rate = X - 0.5, y - y.mean(), 0.2 / p
-    ours, sgd = (
-        fastlin.GDRegressor(learning_rate=rate, max_epochs=1, tol=0),
-        SGDRegressor(shuffle=False, max_iter=1, tol=None, eta0=rate),
-    )
+    ours = fastlin.GDRegressor(learning_rate=rate, max_epochs=1, tol=0)
+    sgd = SGDRegressor(shuffle=False, max_iter=1, tol=None, eta0=rate)
     race(
         lambda: ours.fit(X, y).loss_curve_[0],
         {

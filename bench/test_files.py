@@ -62,7 +62,10 @@ def test_command_csv_400MB(race, files):
     def run(*arguments):
         return json.loads(subprocess.check_output([sys.executable, *arguments], cwd=files))
 
-    script = "import polars, sklearn.linear_model as m; t = polars.read_csv('data.csv'); print(m.Ridge().fit(t.drop('y'), t['y']).coef_.tolist())"
+    script = (
+        "import polars, sklearn.linear_model as m; t = polars.read_csv('data.csv'); "
+        "print(m.Ridge().fit(t.drop('y'), t['y']).coef_.tolist())"
+    )
     command = ["-m", "fastlin", "fit", "data.csv", "--target", "y", "--alpha", "1", "--json"]
     race(
         lambda: list(run(*command)["coefficients"].values()),

@@ -45,10 +45,8 @@ def pytest_generate_tests(metafunc):
             spread(1e4, 3e7 if call in ("fit", "predict", "score", "partial_fit") else 5e6)
             // (size + k),
         )
-        dtype, layout = (
-            rng.choice(["f8", "f8", "f4", "i4"]),
-            rng.choice(["C", "F", "strided", "pandas"]),
-        )
+        dtype = rng.choice(["f8", "f8", "f4", "i4"])
+        layout = rng.choice(["C", "F", "strided", "pandas"])
         weighted = call in ("fit", "score") and rng.random() < 0.3
         name = (
             f"{call} {n}x{p} {dtype} {layout}" + f" {k} targets" * (k > 1) + " weighted" * weighted

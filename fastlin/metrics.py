@@ -44,9 +44,8 @@ def r2_score(y: Any, predicted: Any, sample_weight: Any = None) -> float:
             predicted[:, columns], y[:, columns], sample_weight, Request(schema, fitting=False)
         )
         terms, shift = Terms(schema, 1, False), np.zeros(2 * len(targets))
-        for chunk in itertools.islice(
-            source, 1
-        ):  # both sides share a shift, so an offset costs no digits
+        # Both sides share a shift, so an offset costs no digits.
+        for chunk in itertools.islice(source, 1):
             shift = np.tile(
                 settle(terms, shift, sample_inputs(chunk, terms, shift))[len(targets) :], 2
             )
@@ -66,6 +65,7 @@ def _columns(values: Any, name: str) -> Any:
     array = array if isinstance(array, np.ndarray) else np.asarray(array)
     if array.ndim not in (1, 2) or 0 in array.shape[1:]:
         raise DataError(
-            f"{name} must be a vector, or have a column for each target, but its shape is {array.shape}"
+            f"{name} must be a vector, or have a column for each target, "
+            f"but its shape is {array.shape}"
         )
     return array[:, None] if array.ndim == 1 else array

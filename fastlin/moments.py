@@ -30,7 +30,7 @@ from fastlin.storage.records import Decoder, Encoder
 
 
 class Moments:
-    """The weighted sums of products of the terms and targets, which merge across files and machines.
+    """Weighted sums of products of the terms and targets, which merge across machines.
 
     Parameters
     ----------
@@ -61,16 +61,14 @@ class Moments:
         n_jobs: int | None = None,
         progress: bool | str = "auto",
     ) -> None:
-        self.degree, self.interaction_only = (
-            parameters.degree(degree),
-            parameters.flag(interaction_only, "interaction_only"),
-        )
+        self.degree = parameters.degree(degree)
+        self.interaction_only = parameters.flag(interaction_only, "interaction_only")
         self.n_jobs, self.progress = n_jobs, progress
         self._gram: Gram | None = None
 
     def update(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Add rows, from arrays, a table or a scan. If that fails or is interrupted, nothing changes."""
-        request = Request(self._gram and self._gram.terms.schema, owner="Moments")
+        """Add rows from arrays, a table or a scan. A failure or interrupt changes nothing."""
+        request = Request(self._gram.terms.schema if self._gram else None, owner="Moments")
         with Settings(self.n_jobs, self.progress):
             self._gram = gather(
                 open_source(X, y, sample_weight, request),
@@ -129,7 +127,7 @@ class Moments:
 
     @property
     def xty(self) -> Floats:
-        """The weighted, uncentred sums of each term times the target, or a column for each target."""
+        """The weighted, uncentred sums of each term times each target."""
         terms = self._filled.terms
         sums = self._raw()[1 : terms.n_coef, terms.n_coef :]
         return sums[:, 0] if terms.schema.flat else sums

@@ -131,10 +131,8 @@ def ridge_path(model: ExactRegressor, *, target: int = 0, ax: Axes | None = None
     effects = coefs.reshape(len(alphas), gram.terms.n_targets, -1)[:, target] * np.sqrt(
         np.maximum(variance, 0.0)
     )
-    ax, order = (
-        _axes(ax, "alpha", "coefficient × SD of its term"),
-        np.argsort(-np.abs(effects).max(axis=0)),
-    )
+    ax = _axes(ax, "alpha", "coefficient × SD of its term")
+    order = np.argsort(-np.abs(effects).max(axis=0))
     ax.plot(alphas, effects[:, order[LEGEND_ENTRIES:]], color="0.8", linewidth=0.8)
     lines = ax.plot(alphas, effects[:, order[:LEGEND_ENTRIES]])
     legend = ax.legend(
@@ -193,16 +191,15 @@ def _axes(ax: Axes | None, x: str, y: str) -> Axes:
 
 def _draw(ax: Axes, points: Density) -> None:
     if points.counts is None:
-        ax.scatter(*points.points, s=12, alpha=0.6, linewidths=0)
+        ax.scatter(points.points[0], points.points[1], s=12, alpha=0.6, linewidths=0)
         return
     low, cell = points.points.min(axis=1), np.array(points.cell)
     index = np.rint((points.points - low[:, None]) / cell[:, None]).astype(np.intp)
     grid = np.full(index.max(axis=1) + 1, np.nan)
     grid[tuple(index)] = points.counts
     edges = [low[k] + cell[k] * np.arange(grid.shape[k] + 1) for k in (0, 1)]
-    colours = ListedColormap(
-        plt.colormaps["Blues"](np.linspace(0.3, 1, 256))
-    )  # a lone row stays visible
+    # A lone row stays visible.
+    colours = ListedColormap(plt.colormaps["Blues"](np.linspace(0.3, 1, 256)))
     mesh = ax.pcolormesh(
         *edges, grid.T, norm=LogNorm(1, max(10, points.counts.max())), cmap=colours, rasterized=True
     )

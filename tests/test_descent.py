@@ -51,10 +51,8 @@ def objective(model, X, y, weight=1.0):
 @pytest.mark.parametrize("alpha", [0.0, 1.0])
 def test_defaults_reach_the_optimum_in_20_epochs(name, alpha):
     X, y = PROBLEMS[name]()
-    best, model = (
-        objective(fastlin.Ridge(alpha).fit(X, y), X, y),
-        fastlin.GDRegressor(alpha).fit(X, y),
-    )
+    best = objective(fastlin.Ridge(alpha).fit(X, y), X, y)
+    model = fastlin.GDRegressor(alpha).fit(X, y)
     assert model.converged_
     assert model.loss_curve_[:20][-1] <= best * (1 + 1e-6)
     assert objective(model, X, y) == pytest.approx(best, rel=1e-8)
@@ -110,10 +108,8 @@ def test_terms_and_categories_match_ridge(alpha, options, rng):
         }
     )
     y = X.a**2 + X.b / 9 + X.c.astype(int) + rng.normal(size=3000)
-    model, expected = (
-        fastlin.GDRegressor(alpha, **options).fit(X, y),
-        fastlin.Ridge(alpha, **options).fit(X, y),
-    )
+    model = fastlin.GDRegressor(alpha, **options).fit(X, y)
+    expected = fastlin.Ridge(alpha, **options).fit(X, y)
     np.testing.assert_allclose(model.predict(X), expected.predict(X), atol=1e-4)
     assert_fit(model, expected, 1e-4)
     assert model.summary().r2 == pytest.approx(expected.r2_)

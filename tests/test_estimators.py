@@ -50,7 +50,10 @@ def test_pickle_before_the_solve(model, data):
 
 
 def test_a_fit_imports_no_heavy_library():
-    code = "import sys, fastlin; fastlin.Ridge().fit([[0], [1]], [0, 1]).predict([[2]]); print(*sys.modules)"
+    code = (
+        "import sys, fastlin; fastlin.Ridge().fit([[0], [1]], [0, 1]).predict([[2]]); "
+        "print(*sys.modules)"
+    )
     modules = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
@@ -91,10 +94,8 @@ def test_one_alpha_for_each_target(data):
 
 def test_xtx_and_xty_are_raw_weighted_sums(data, rng):
     (X, y), weight = data, rng.random(500)
-    moments, terms = (
-        fastlin.Moments(2).update(X, y, weight),
-        PolynomialFeatures(2, include_bias=False).fit_transform(X),
-    )
+    moments = fastlin.Moments(2).update(X, y, weight)
+    terms = PolynomialFeatures(2, include_bias=False).fit_transform(X)
     np.testing.assert_allclose(moments.xtx, terms.T * weight @ terms, rtol=1e-11)
     np.testing.assert_allclose(moments.xty, terms.T * weight @ y, rtol=1e-11)
 

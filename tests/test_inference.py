@@ -14,11 +14,9 @@ from tests import reference
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("n", [200, 30_000])
 def test_summary_equals_statsmodels(cov_type, weighted, intercept, n, rng):
-    X, groups, weight = (
-        rng.normal(2, 1, (n, 3)),
-        rng.integers(0, 30, n),
-        rng.uniform(0.2, 3, n) if weighted else None,
-    )
+    X = rng.normal(2, 1, (n, 3))
+    groups = rng.integers(0, 30, n)
+    weight = rng.uniform(0.2, 3, n) if weighted else None
     y = 7 + X @ [0.1, 0, -0.05] + rng.normal(size=n) * X[:, 0]
     options = {"cov_kwds": {"groups": groups}} if cov_type == "cluster" else {}
     theirs = sm.WLS(

@@ -15,7 +15,7 @@ import pytest
 
 import fastlin
 from fastlin.kernels import gram
-from fastlin.runtime import progress, threads
+from fastlin.runtime import progress
 
 
 def large_fit(_=None):
@@ -71,9 +71,13 @@ def test_extra_memory_does_not_grow_with_the_rows(call, rng):
     assert peak < 500_000
 
 
-def test_the_environment_limits_threads(monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "1,4")
-    assert threads.available() == 1
+@pytest.mark.parametrize("name", ["OMP_NUM_THREADS", "NUMBA_NUM_THREADS"])
+def test_the_environment_limits_threads(name):
+    code = "from fastlin.runtime import threads; print(threads.available())"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], env=os.environ | {name: "1"})
+        == b"1\n"
+    )
 
 
 @pytest.mark.parametrize("terminal", [True, False])

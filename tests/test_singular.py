@@ -45,11 +45,9 @@ def test_copies_at_extreme_scales(order, rng):
 @pytest.mark.parametrize("unit", [1e-9, 1.0, 1e9])
 @pytest.mark.parametrize(("dtype", "epoch"), [("f8", 1.7e9), ("f4", 1e4)])
 def test_dependence_up_to_rounding_whatever_the_units_and_rows(n, unit, dtype, epoch, rng):
-    start, duration, other = (
-        epoch + rng.uniform(0, 1e3, n),
-        rng.uniform(0, 100, n),
-        rng.normal(size=n),
-    )
+    start = epoch + rng.uniform(0, 1e3, n)
+    duration = rng.uniform(0, 100, n)
+    other = rng.normal(size=n)
     X = np.column_stack([start, start + duration, duration * unit, other]).astype(dtype)
     model, message = fit(X, duration + other)
     assert model.rank_ == 3

@@ -127,12 +127,10 @@ def test_stored_arrays(data, tmp_path):
     ],
 )
 def test_nullable_boolean_and_decimal_columns(convert, rng):
-    X, y = (
-        np.column_stack(
-            [rng.integers(0, 99, 300), rng.integers(0, 2, 300), rng.integers(0, 999, 300) / 4]
-        ),
-        rng.normal(size=300),
+    X = np.column_stack(
+        [rng.integers(0, 99, 300), rng.integers(0, 2, 300), rng.integers(0, 999, 300) / 4]
     )
+    y = rng.normal(size=300)
     gaps = rng.random((2, 300)) < 0.1
     table = pa.table(
         {

@@ -34,10 +34,8 @@ ALPHAS = [1e-3, 1.0, 30.0, 1e4, 1e9]
 def test_errors_equal_refitting_scikit_learn(seed, standardize, intercept, weighted, targets):
     rng = np.random.default_rng(seed)
     X, folds = rng.normal(1, 2, (200, 3)), rng.integers(0, 3, 200)
-    y, weight = (
-        X**2 @ rng.normal(size=(3, *targets)) + rng.normal(size=(200, *targets)),
-        rng.random(200) ** weighted,
-    )
+    y = X**2 @ rng.normal(size=(3, *targets)) + rng.normal(size=(200, *targets))
+    weight = rng.random(200) ** weighted
     model = fastlin.RidgeCV(ALPHAS, degree=[2, 1], standardize=standardize, fit_intercept=intercept)
     results = model.fit(X, y, weight if weighted else None, folds=folds).cv_results_
     for degree, alpha, mse, spread in zip(*results.values(), strict=True):
@@ -93,10 +91,8 @@ def test_a_splitter_that_cannot_be_honoured(cv, data):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_leave_one_out_picks_scikit_learns_alpha(shape, weighted, rng):
     X, alphas = rng.normal(size=shape), np.geomspace(1e-2, 1e4, 40)
-    y, weight = (
-        X @ rng.normal(size=shape[1]) + 3 * rng.normal(size=len(X)),
-        rng.random(len(X)) ** weighted,
-    )
+    y = X @ rng.normal(size=shape[1]) + 3 * rng.normal(size=len(X))
+    weight = rng.random(len(X)) ** weighted
     theirs = sklearn.linear_model.RidgeCV(alphas, store_cv_results=True).fit(X, y, weight)
     model = fastlin.RidgeCV(alphas, cv="loo").fit(X, y, weight)
     assert model.alpha_ == theirs.alpha_
@@ -141,11 +137,9 @@ def test_categories_and_folds_from_a_scan(rng):
 @pytest.mark.parametrize("hardship", ["years", "outlier", "scales"])
 def test_hard_data_keeps_a_single_fits_accuracy(hardship, rng):
     X = rng.integers(1950, 2025, (300, 1)) if hardship == "years" else rng.normal(size=(300, 3))
-    y, folds, degree = (
-        np.sin(X[:, 0] / 9) + rng.normal(0, 0.1, 300),
-        np.arange(300) % 3,
-        5 if hardship == "years" else 1,
-    )
+    y = np.sin(X[:, 0] / 9) + rng.normal(0, 0.1, 300)
+    folds = np.arange(300) % 3
+    degree = 5 if hardship == "years" else 1
     if hardship == "outlier":
         X[0] = 1e9
     X = X * [1e-9, 1, 1e9] if hardship == "scales" else X

@@ -10,7 +10,10 @@ from fastlin.cli import commands
 from fastlin.cli.arguments import make_parser
 from fastlin.inference.table import printable
 
-_KEYWORDS = "categorical|features|separator|decimal|thousands|encoding|names|missing|learning_rate|interaction_only|standardize"
+_KEYWORDS = (
+    "categorical|features|separator|decimal|thousands|encoding|names|missing|learning_rate|"
+    "interaction_only|standardize"
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

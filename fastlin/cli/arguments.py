@@ -26,7 +26,9 @@ def make_parser() -> argparse.ArgumentParser:
     """Return the parser of every subcommand."""
     parser = _Parser(
         prog="fastlin",
-        description="Linear, ridge and polynomial regression on Parquet, Arrow or CSV files of any size.",
+        description=(
+            "Linear, ridge and polynomial regression on Parquet, Arrow or CSV files of any size."
+        ),
         epilog="examples:\n" + "".join(EXAMPLES.values()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class Fit:
-    """All that an estimator has learnt. Each call replaces it whole, so a failed one changes nothing."""
+    """All that an estimator has learnt. A call replaces it whole, or fails and leaves it."""
 
     terms: Terms
     n_rows: int
@@ -139,17 +139,16 @@ class Regressor(Parameterised):
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Floats:
         """Return intervals for new observations of weight 1, or with `kind="mean"` for their means.
 
-        The last axis holds the lower and upper bounds: `(n_samples, 2)`, or `(n_samples, n_targets, 2)`.
+        The last axis holds the lower and upper bounds: `(n_samples, 2)`, or `(n_samples, n_targets,
+        2)`.
         """
         from fastlin.inference.classical import Inference
 
         if kind not in ("prediction", "mean"):
             raise ValueError(f"kind must be 'prediction' or 'mean', not {kind!r}")
         with self._settings(), blas.limited(self._fitted.terms.size):
-            inference, level = (
-                Inference(self._solution, "predict_interval"),
-                parameters.level(level),
-            )
+            inference = Inference(self._solution, "predict_interval")
+            level = parameters.level(level)
             parts = [
                 inference.intervals(chunk, level, kind == "prediction") for chunk in self._open(X)
             ]
@@ -176,7 +175,7 @@ class Regressor(Parameterised):
 
     @property
     def coef_(self) -> Floats:
-        """The coefficients in the user's units: `(n_terms,)`, or `(n_targets, n_terms)` for 2-D `y`."""
+        """The coefficients in the user's units. For 2-D `y`, a row for each target."""
         solution = self._solution
         return self._per_target(solution.raw.take(solution.shown, 1))
 

@@ -10,12 +10,15 @@ from fastlin.moments import Moments
 from fastlin.passes.accumulate import gather
 from fastlin.passes.gram import Gram
 from fastlin.passes.linear import require_rows
-from fastlin.solve import dual
+from fastlin.solve.dual import LEAST_COLUMNS, Dual
 from fastlin.solve.normal import NormalEquations, solve
 from fastlin.solve.objective import Objective, Training
 from fastlin.sources.source import Source
 
-NO_MOMENTS = "this fit had more columns than rows, so it kept no moments. To add rows later, use partial_fit from the start"
+NO_MOMENTS = (
+    "this fit had more columns than rows, so it kept no moments. To add rows later, "
+    "use partial_fit from the start"
+)
 
 
 class ExactRegressor(Regressor):
@@ -90,7 +93,7 @@ class _OneAlpha(ExactRegressor):
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Add rows, with the same answer as one `fit` on them all. It solves when a result is asked for."""
+        """Add rows, to the same answer as one `fit`. It solves when a result is asked for."""
         objective, before = self._own_objective(), self._fit and self._fit.state
         if self._fit and not isinstance(before, Gram):
             raise DataError(NO_MOMENTS)
@@ -119,11 +122,13 @@ class _OneAlpha(ExactRegressor):
     def _given(self, moments: Moments, y: Any, sample_weight: Any) -> Gram | None:
         if y is not None or sample_weight is not None:
             raise DataError(
-                "moments bring their own target and weights, so y and sample_weight cannot be given too"
+                "moments bring their own target and weights, "
+                "so y and sample_weight cannot be given too"
             )
         if (moments.degree, moments.interaction_only) != self._expansion():
             raise DataError(
-                f"the moments have degree={moments.degree} and interaction_only={moments.interaction_only}. "
+                f"the moments have degree={moments.degree} and "
+                f"interaction_only={moments.interaction_only}. "
                 "Give the estimator the same, or lower theirs with moments.select(degree=...)"
             )
         return moments._gram
@@ -162,11 +167,9 @@ class LinearRegression(_OneAlpha):
         n_jobs: int | None = None,
         progress: bool | str = "auto",
     ) -> None:
-        self.fit_intercept, self.degree, self.interaction_only = (
-            fit_intercept,
-            degree,
-            interaction_only,
-        )
+        self.fit_intercept = fit_intercept
+        self.degree = degree
+        self.interaction_only = interaction_only
         self.n_jobs, self.progress = n_jobs, progress
 
 
@@ -177,7 +180,8 @@ class Ridge(_OneAlpha):
     ----------
     alpha : float, or one for each target
     standardize : bool
-        Penalise as if the features had been through `StandardScaler`. `coef_` stays in their own units.
+        Penalise as if the features had been through `StandardScaler`. `coef_` stays in their own
+        units.
     fit_intercept, degree, interaction_only, n_jobs, progress
         As for `LinearRegression`.
 
@@ -200,23 +204,18 @@ class Ridge(_OneAlpha):
         progress: bool | str = "auto",
     ) -> None:
         self.alpha, self.standardize = alpha, standardize
-        self.fit_intercept, self.degree, self.interaction_only = (
-            fit_intercept,
-            degree,
-            interaction_only,
-        )
+        self.fit_intercept = fit_intercept
+        self.degree = degree
+        self.interaction_only = interaction_only
         self.n_jobs, self.progress = n_jobs, progress
 
 
 def _fit_wide(source: Source, objective: Objective) -> Fit | None:
     """Return the fit through the dual, if the data is in memory and has more columns than rows."""
-    if (
-        len(source.shape) != 2
-        or not source.shape[0]
-        or source.shape[1] <= max(source.shape[0], dual.LEAST_COLUMNS)
-    ):
+    n_rows, n_columns = source.shape if len(source.shape) == 2 else (0, 0)
+    if not n_rows or n_columns <= max(n_rows, LEAST_COLUMNS):
         return None
     chunks = list(source)
-    if chunks[0].categories or not (found := dual.solve_dual(chunks, objective)):
+    if chunks[0].categories or not (solution := (dual := Dual(chunks, objective)).solve()):
         return None
-    return Fit(found[0].linear.terms, found[1], 0, None, found[0])
+    return Fit(dual.terms, dual.n_rows, 0, None, solution)

@@ -19,7 +19,7 @@ BATCH_SIZE = 32
 
 
 class GDRegressor(Regressor):
-    """Mini-batch gradient descent to the same optimum as `Ridge`, in memory proportional to the terms.
+    """Mini-batch gradient descent to `Ridge`'s optimum, with no terms x terms matrix.
 
     Parameters
     ----------
@@ -31,11 +31,13 @@ class GDRegressor(Regressor):
         `w -= learning_rate * (X_B.T @ (X_B @ w + b - y_B) / len(B) + alpha * w / n)`.
     max_epochs : int
     tol : float
-        Stop when three epochs together change the objective by less than this share. 0 never stops early.
+        Stop when three epochs together change the objective by less than this share. 0 never stops
+        early.
     shuffle : bool
     random_state : int, optional
     standardize : bool
-        As for `Ridge`. With a numeric learning rate, the steps are taken on the standardised columns.
+        As for `Ridge`. With a numeric learning rate, the steps are taken on the standardised
+        columns.
     fit_intercept, degree, interaction_only, n_jobs, progress
         As for `LinearRegression`.
 
@@ -64,23 +66,17 @@ class GDRegressor(Regressor):
         n_jobs: int | None = None,
         progress: bool | str = "auto",
     ) -> None:
-        self.alpha, self.standardize, self.batch_size, self.learning_rate = (
-            alpha,
-            standardize,
-            batch_size,
-            learning_rate,
-        )
-        self.max_epochs, self.tol, self.shuffle, self.random_state = (
-            max_epochs,
-            tol,
-            shuffle,
-            random_state,
-        )
-        self.fit_intercept, self.degree, self.interaction_only = (
-            fit_intercept,
-            degree,
-            interaction_only,
-        )
+        self.alpha = alpha
+        self.standardize = standardize
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.max_epochs = max_epochs
+        self.tol = tol
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.fit_intercept = fit_intercept
+        self.degree = degree
+        self.interaction_only = interaction_only
         self.n_jobs, self.progress = n_jobs, progress
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

@@ -18,7 +18,8 @@ class Parameterised:
         """Set parameters. They take effect at the next `fit` or `partial_fit`."""
         if unknown := sorted(params.keys() - self.get_params()):
             raise ValueError(
-                f"Invalid parameter {listing(unknown)} for {type(self).__name__}. It takes {listing(list(self.get_params()))}"
+                f"Invalid parameter {listing(unknown)} for {type(self).__name__}. "
+                f"It takes {listing(list(self.get_params()))}"
             )
         vars(self).update(params)
         return self

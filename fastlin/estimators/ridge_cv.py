@@ -59,17 +59,13 @@ class RidgeCV(ExactRegressor):
         n_jobs: int | None = None,
         progress: bool | str = "auto",
     ) -> None:
-        self.alphas, self.cv, self.standardize, self.random_state = (
-            alphas,
-            cv,
-            standardize,
-            random_state,
-        )
-        self.fit_intercept, self.degree, self.interaction_only = (
-            fit_intercept,
-            degree,
-            interaction_only,
-        )
+        self.alphas = alphas
+        self.cv = cv
+        self.standardize = standardize
+        self.random_state = random_state
+        self.fit_intercept = fit_intercept
+        self.degree = degree
+        self.interaction_only = interaction_only
         self.n_jobs, self.progress = n_jobs, progress
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, folds: Any = None) -> Self:
@@ -85,10 +81,8 @@ class RidgeCV(ExactRegressor):
                 )
                 return self
             if folds is None and not np.isscalar(self.cv):
-                folds, untested = (
-                    _labels(self.cv, X, y, self._open_to_fit(X, y, sample_weight).n_rows),
-                    -1,
-                )
+                folds = _labels(self.cv, X, y, self._open_to_fit(X, y, sample_weight).n_rows)
+                untested = -1
             state = require_rows(self._gather(X, y, sample_weight, folds, grid, None))
             self._fit = Fit.of(state, k_fold(state, grid, untested))
         return self
@@ -96,13 +90,14 @@ class RidgeCV(ExactRegressor):
     def partial_fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, folds: Any = None
     ) -> Self:
-        """Add rows, with the same answer as one `fit` on them all. It solves when a result is asked for."""
+        """Add rows, to the same answer as one `fit`. It solves when a result is asked for."""
         grid, before = self._grid(X), self._fit and self._fit.state
         if (folds is None and not isinstance(self.cv, int | np.integer)) or (
             self._fit and not before
         ):
             raise DataError(
-                "partial_fit needs an integer cv, or folds=. 'loo' and splitters need all the rows at once"
+                "partial_fit needs an integer cv, or folds=. "
+                "'loo' and splitters need all the rows at once"
             )
         assert before is None or isinstance(before, Folds)
         with self._settings():
@@ -145,7 +140,8 @@ class RidgeCV(ExactRegressor):
     def _grid(self, X: Any) -> Grid:
         if isinstance(X, Moments):
             raise DataError(
-                "cross-validation needs rows to make folds from, and Moments has none. See fastlin.ridge_path"
+                "cross-validation needs rows to make folds from, and Moments has none. "
+                "See fastlin.ridge_path"
             )
         degrees = tuple(map(parameters.degree, np.atleast_1d(self.degree).tolist()))  # type: ignore[arg-type]
         if not degrees:
@@ -203,7 +199,8 @@ def _labels(cv: Any, X: Any, y: Any, n_rows: int | None) -> Ints:
         )
         if (uses != 1).any() or (labels[test] >= 0).any():
             raise DataError(
-                "this cv cannot be honoured in one pass: its test sets must not overlap, and each must train on "
+                "this cv cannot be honoured in one pass: its test sets must not overlap, "
+                "and each must train on "
                 "all other rows. Use GridSearchCV with fastlin.Ridge"
             )
         labels[test] = fold

@@ -12,7 +12,7 @@ from fastlin.linalg.ldl import PivotedLDL
 from fastlin.passes.linear import Linear
 from fastlin.solve.normal import NormalEquations
 from fastlin.solve.objective import Solution
-from fastlin.sources.chunk import Chunk
+from fastlin.sources.chunk import Array, Chunk
 
 SEGMENT_CELLS = 1 << 21
 
@@ -27,7 +27,8 @@ class Inference:
     def __init__(self, solution: Solution, purpose: str) -> None:
         if not supports_inference(solution):
             raise DataError(
-                f"{purpose} needs an unpenalised exact fit, from more rows than columns. Use LinearRegression"
+                f"{purpose} needs an unpenalised exact fit, from more rows than columns. "
+                "Use LinearRegression"
             )
         assert solution.gram and solution.training
         self.solution, self.gram, self.rss = solution, solution.gram, solution.training.rss
@@ -46,7 +47,7 @@ class Inference:
         )
 
     def effects(self, target: int) -> Floats:
-        """Return the fit's coordinates in the basis, whose squares add up to the fitted sum of squares."""
+        """Return the fit's coordinates in the basis."""
         terms, y = self.gram.terms, self.gram.terms.n_coef + target
         sums = self.gram.sums[y : y + 1]
         if not self.solution.objective.fit_intercept:
@@ -66,7 +67,7 @@ class Inference:
         )
 
     def intervals(self, chunk: Chunk, level: float, new_row: bool) -> Floats:
-        """Return the lower and upper bounds, last, for each row and target. Rows that the data cannot speak for get NaN."""
+        """Return both bounds for each row and target, or NaN if the data cannot speak for it."""
         leverage = np.full(chunk.length, np.nan)
         leverage[chunk.index] = np.where(self._estimable(chunk), self.leverage(chunk), np.nan)
         half = critical_value(level, self.df_residual) * np.sqrt(
@@ -75,8 +76,8 @@ class Inference:
         predicted = self.solution.linear.predict(chunk)
         return np.stack([predicted - half, predicted + half], axis=-1)
 
-    def _estimable(self, chunk: Chunk) -> Floats | bool:
-        """Tell which rows obey the dependences of the fitted data. For others, the fit is arbitrary."""
+    def _estimable(self, chunk: Chunk) -> Array | bool:
+        """Tell which rows obey the fitted data's dependences. The fit is arbitrary elsewhere."""
         if (
             not isinstance(self.factor, PivotedLDL)
             or not len(self.factor.dependent)

@@ -31,7 +31,8 @@ def summarise(
         raise ValueError(f"cov_type must be 'HC0', 'HC1', 'HC2' or 'HC3', not {cov_type!r}")
     if clustered and cov_type not in (None, "HC1"):
         raise ValueError(
-            f"clustered errors have their own correction, so cov_type={cov_type!r} cannot be given too"
+            "clustered errors have their own correction, "
+            f"so cov_type={cov_type!r} cannot be given too"
         )
     terms = solution.linear.terms
     summaries = [_describe(solution, k, method, counts, level) for k in range(terms.n_targets)]
@@ -40,7 +41,8 @@ def summarise(
         inference = Inference(solution, "A robust covariance")
         if robust and not data:
             raise DataError(
-                "robust and clustered errors need a second pass. Give the data again: summary(X, y, ...)"
+                "robust and clustered errors need a second pass. Give the data again: summary(X, "
+                "y, ...)"
             )
         meats = (
             sandwich(inference, data(), cov_type or "HC1", clustered) if robust and data else None
@@ -98,12 +100,10 @@ def _describe(
 def _with_inference(
     summary: Summary, inference: Inference, target: int, meat: Meat | None
 ) -> Summary:
-    """Return the summary with tests and intervals, under a robust covariance or the classical one."""
-    shown, rank, intercept = (
-        _shown(inference.solution),
-        inference.factor.rank,
-        inference.solution.objective.fit_intercept,
-    )
+    """Return the summary with tests and intervals, under a robust or classical covariance."""
+    shown = _shown(inference.solution)
+    rank = inference.factor.rank
+    intercept = inference.solution.objective.fit_intercept
     variance, df_residual = inference.variance[target], inference.df_residual
     matrix, df, label = meat or (variance * np.eye(rank), df_residual, "classical")
     to_raw = inference.to_raw()[:, shown]

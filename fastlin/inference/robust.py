@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,7 +61,7 @@ class Clusters:
 
 
 class _Pass(NamedTuple):
-    sums: list  # type: ignore[type-arg]  # a Gram, or Clusters, for each target
+    sums: list[Any]  # a Gram, or Clusters, for each target
     checks: Floats  # rows and weight, then each target's sums of y and of squared residuals
 
     def merged(self, other: _Pass) -> _Pass:
@@ -149,7 +149,8 @@ def _require_same_data(inference: Inference, checks: Floats) -> None:
     (n_rows, weight), (y_sums, rss) = checks[:2], checks[2:].reshape(2, -1)
     if n_rows != gram.n_rows:
         raise DataError(
-            f"this is not the data that was fitted: it has {n_rows:,.0f} rows, and the fit had {gram.n_rows:,}"
+            f"this is not the data that was fitted: it has {n_rows:,.0f} rows, "
+            f"and the fit had {gram.n_rows:,}"
         )
     # Residuals carry the rounding of the largest terms that went into them.
     diagonal, coef = gram.sums.hi.diagonal(), inference.solution.linear.coef

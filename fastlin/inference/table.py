@@ -11,7 +11,7 @@ def as_text(heading: list[str], rows: list[list[str]], notes: list[str]) -> str:
     rows = [[printable(name), *cells] for name, *cells in rows]
     widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
     room = min(widths[0] - 2, WIDTH - sum(widths[1:]))
-    body = []
+    body: list[str] = []
     for name, *cells in rows:
         if len(name) > room:
             body, name = body + textwrap.wrap(name, WIDTH), ""
@@ -37,7 +37,8 @@ def as_html(heading: list[str], rows: list[list[str]], notes: list[str]) -> str:
         for row, tag in zip(rows, ["th", *["td"] * (len(rows) - 1)], strict=True)
     )
     # Notebooks would otherwise typeset whatever lies between two dollar signs.
-    return f'<div class="tex2jax_ignore mathjax_ignore"><p>{above}</p><table>{body}</table><p>{below}</p></div>'
+    content = f"<p>{above}</p><table>{body}</table><p>{below}</p>"
+    return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
 
 
 def printable(text: str) -> str:

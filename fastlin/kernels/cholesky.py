@@ -22,7 +22,7 @@ def factor_block(
     last: int,
     dots: OutMatrix,
 ) -> None:
-    """Fill `lower[first:last, left:right]`, for `matrix[columns][:, columns]` scaled to unit diagonal.
+    """Fill `lower[first:last, left:right]`, for `matrix` on `columns`, scaled to unit diagonal.
 
     It looks left, so the work is dot products of rows: the Gram kernel's own tile. `lower` starts
     as zeros, padded to whole vectors. A pivot that is not positive leaves NaN or infinity.
@@ -87,7 +87,7 @@ def solve_refined(
 
 @kernel
 def smallest_eigenvalue(lower: Matrix, mask: Vector, probe: OutMatrix) -> float:
-    """Estimate it by inverse iteration, for the columns where `mask` is not 0, once the rest are eliminated."""
+    """Estimate it by inverse iteration, with the columns where `mask` is 0 eliminated."""
     x, n, norm = probe[0], len(mask), 1.0
     for i in range(n):
         x[i] = (((i + 1) ** 2 * 0.6180339887498949) % 1.0 - 0.5) if mask[i] else 0.0  # no pattern

@@ -113,7 +113,7 @@ def _precondition(walk: Walk, v: int, scale: float, keep: float, loss: float) ->
 
 @helper
 def _propose(walk: Walk) -> None:
-    """Step towards the Newton direction, `d -= eta * (H_B d + g)`, which has no noise at `d = 0`."""
+    """Step towards the Newton direction: `d -= eta * (H_B d + g)`."""
     k, n, steps = len(walk.average), len(walk.step), walk.counts[STEPS]
     for t in range(k):
         proposal, gradient, average = walk.vectors[3 * k + t], walk.vectors[k + t], walk.average[t]

@@ -8,10 +8,9 @@ import math
 
 import numpy as np
 
-from fastlin.kernels.jit import OutMatrix, OutVector, Vector, helper, kernel
+from fastlin.kernels.jit import Index, OutMatrix, OutVector, Vector, helper, kernel
 from fastlin.kernels.pack import Feed, pack
 from fastlin.kernels.vectors import dot, weighted_sums
-
 
 # How many standard deviations a shift may lie from the mean. Powers magnify the distance.
 SLACK, POLYNOMIAL_SLACK = 4.0, 0.5
@@ -50,7 +49,7 @@ def describe(feed: Feed, first: int, last: int, stats: OutMatrix) -> None:
 
 
 @helper
-def absorb(feed: Feed, rows: int, start: int, stats: OutMatrix) -> None:
+def absorb(feed: Feed, rows: int, start: Index, stats: OutMatrix) -> None:
     """Merge the panel's terms from `start` on into `stats`. A bad weight leaves NaN."""
     weights, heaviest, weight = feed.panel[feed.weights], 0, float(rows)
     if feed.weights:

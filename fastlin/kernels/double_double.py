@@ -43,7 +43,7 @@ def add_at(matrix: OutStack, i: Index, j: Index, value: Pair) -> None:
 
 @helper
 def add_row(
-    factor: Pair, source: Stack, k: int, out: OutStack, i: int, start: int, stop: int
+    factor: Pair, source: Stack, k: int, out: OutStack, i: int, start: Index, stop: int
 ) -> None:
     """Add `factor * source[k, start:stop]` to the same columns of `out[i]`."""
     if factor[0] == 0.0:
@@ -61,6 +61,12 @@ def elementwise(operation: int, a: Stack, b: Stack, out: OutStack) -> None:
     """Combine `a` and `b` entry by entry. An axis of `b` of length one is broadcast."""
     for i in range(out.shape[1]):
         row = min(i, b.shape[1] - 1)
+        if operation == ADD and b.shape[2] > 1:  # the common case, as a loop that vectorises
+            for j in range(out.shape[2]):
+                out[0, i, j], out[1, i, j] = add(
+                    (a[0, i, j], a[1, i, j]), (b[0, row, j], b[1, row, j])
+                )
+            continue
         for j in range(out.shape[2]):
             column = min(j, b.shape[2] - 1)
             left, right = (a[0, i, j], a[1, i, j]), (b[0, row, column], b[1, row, column])

@@ -66,21 +66,17 @@ def accumulate(
 def collect(sums: Stack, n_dense: int, n_packed: int, gram: OutStack) -> None:
     """Add strips of sums to both triangles of `gram`, whose indicators lie before the targets."""
     gap = gram.shape[1] - n_packed
-    for strip in range(0, n_packed, STRIP):
-        for i in range(strip, n_packed):
-            row = i if i < n_dense else i + gap
-            for j in range(strip, min(strip + STRIP, i + 1)):
-                if j < n_dense or j == i:
-                    column = j if j < n_dense else row
-                    cell = (
-                        sums[strip // STRIP, i, j - strip],
-                        sums[strip // STRIP, i, j - strip + STRIP],
-                    )
-                    add_at(gram, row, column, cell)
-                    gram[0, column, row], gram[1, column, row] = (
-                        gram[0, row, column],
-                        gram[1, row, column],
-                    )
+    for top in range(0, n_packed, 32):  # bands keep the writes to both triangles in cache
+        bottom = min(top + 32, n_packed)
+        for j in range(bottom):
+            strip, column = sums[j // STRIP], j if j < n_dense else j + gap
+            for i in range(max(top, j), bottom if j < n_dense else j + 1):
+                row = i if i < n_dense else i + gap
+                add_at(gram, column, row, (strip[i, j % STRIP], strip[i, j % STRIP + STRIP]))
+                gram[0, row, column], gram[1, row, column] = (
+                    gram[0, column, row],
+                    gram[1, column, row],
+                )
 
 
 @helper

@@ -41,7 +41,6 @@ _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile an entry point on first use, for its annotated types alone, and cache it on disk."""
-
     dispatchers: list[Any] = []
 
     @functools.wraps(function)

@@ -99,10 +99,8 @@ def make_loads(collapse: bool) -> tuple[Any, Any, Any]:
                     j = code.call("smin", step, width - 2)  # an odd last column overlaps
                     pairs = [(start + j * size).load(_element(dtype), 2) for start in starts]
                     for c in (0, 1):
-                        centre, lanes = (
-                            shift.load(to + j + c).splat(LANES),
-                            [k + c + half for k in range(0, LANES, 2) for half in (0, LANES)],
-                        )
+                        centre = shift.load(to + j + c).splat(LANES)
+                        lanes = [k + c + half for k in range(0, LANES, 2) for half in (0, LANES)]
                         # slopes[0] is zero, and stands in for the column that was seen already.
                         slope = slopes.load((to + j + c) * (j - step + 1 if c == 0 else 1))
                         for s in _STARTS:

@@ -47,12 +47,10 @@ def make_reader(collapse: bool) -> Callable[[Feed, IndexTable, Vector, Vector, i
     load_run, load_scattered, load_pairs = make_loads(collapse)
 
     def read(feed: Feed, arrays: IndexTable, shift: Vector, slopes: Vector, rows: int) -> None:
-        panel, visited, addresses, in_turn = (
-            feed.panel,
-            feed.visited,
-            feed.addresses,
-            not len(feed.order),
-        )
+        panel = feed.panel
+        visited = feed.visited
+        addresses = feed.addresses
+        in_turn = not len(feed.order)
         padded = (rows + ROW_STEP - 1) // ROW_STEP * ROW_STEP
         for a in range(len(arrays)):
             address, stride, across, width = arrays[a, 0], arrays[a, 1], arrays[a, 2], arrays[a, 3]

@@ -12,7 +12,7 @@ from fastlin.kernels.vectors import dot, weighted_sums
 
 
 class Collapse(NamedTuple):
-    """Features that are summed as they are read, to make the panel's only feature. There may be none."""
+    """Features, if any, that are summed as they are read into the panel's only feature."""
 
     arrays: OutIndexTable
     shift: OutVector

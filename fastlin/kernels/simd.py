@@ -147,7 +147,7 @@ class Code:
         latch.terminator.set_metadata("llvm.loop", node)
 
     def cases(self, selector: Value, choices: Sequence[T]) -> Iterator[T]:
-        """Emit the body once for each choice. An integer is selected by value, others by position."""
+        """Emit the body for each choice. Integers are selected by value, others by position."""
         end = self.builder.append_basic_block()
         switch = self.builder.switch(selector.ir, end)
         for position, choice in enumerate(choices):

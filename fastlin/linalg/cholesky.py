@@ -9,10 +9,11 @@ from fastlin.kernels import cholesky as kernels
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.tiles import ROW_STEP, STRIP
 from fastlin.linalg.dd import DD
-from fastlin.runtime import memory, threads
+from fastlin.runtime import blas, memory, threads
 
 ONE_CALL = 256  # columns up to which the factor stays in cache, and threads do not pay
 PANEL = 48
+DEAR = 100_000  # double-double products that cost more than the rest of a small fit
 EPSILON = 2.0**-52
 
 
@@ -31,9 +32,8 @@ class Cholesky:
         self.scale = (
             diagonal if self.complete else np.where(diagonal > 0, diagonal, np.inf)
         ) ** -0.5
-        padded = (
-            -(-n // ROW_STEP) * ROW_STEP | ROW_STEP
-        )  # an odd count of cache lines never aliases
+        # An odd count of cache lines never aliases.
+        padded = -(-n // ROW_STEP) * ROW_STEP | ROW_STEP
         self.lower = np.zeros((padded, padded)) if n < 64 else memory.aligned_zeros(padded, padded)
         dots = np.empty((n, STRIP))
 
@@ -71,8 +71,19 @@ class Cholesky:
         if refine:
             # Each step multiplies the error by the same factor. Digits past float64 matter to the
             # raw coefficients, where terms cancel. They are given up only where they are dear.
-            goal = 1e-11 if n_rows * size * size > 10**6 else 1e-22
+            goal = 4e-10 if n_rows > 4 and n_rows * size * size > DEAR else 1e-22
             steps = math.ceil(math.log(goal) / math.log(16 * EPSILON / self.least))
+
+        # LAPACK is faster on many rows.
+        if steps == 1 and n_rows > 4 and n_rows * size * size > DEAR and self.rank:
+            from scipy.linalg.lapack import dpotrs
+
+            with blas.limited(0):
+                scaled = (rows.hi.take(self.columns, 1) * self.scale).T
+                solution[0][:, self.columns] = (
+                    dpotrs(self.lower[: self.rank, : self.rank].T, scaled)[0].T * self.scale
+                )
+            return DD(solution)
 
         def task(slices: threads.Slices) -> None:
             factor = self.matrix.parts, self.ridge, self.columns, self.scale, self.lower

@@ -21,11 +21,9 @@ class PivotedLDL:
     def __init__(self, matrix: DD, columns: Ints, noise: Floats) -> None:
         self.matrix, self.noise = matrix, noise
         n, order = len(columns), columns.copy()
-        upper, pivots, beta = (
-            DD.zeros(n, n),
-            DD(matrix.parts[:, None, columns, columns]),
-            np.empty(n),
-        )
+        upper = DD.zeros(n, n)
+        pivots = DD(matrix.parts[:, None, columns, columns])
+        beta = np.empty(n)
         rank, end, budget = 0, n, 1 + threads.SLICE_COST // (1 + n * n)
         while rank < end:
             rank, end = kernels.eliminate(
@@ -67,7 +65,7 @@ Factor = Cholesky | PivotedLDL
 def factorise(
     matrix: DD, columns: Ints, *, ridge: Floats | None = None, noise: Floats | None = None
 ) -> Factor:
-    """Factor `matrix + diag(ridge)` in float64 if that is provably enough, else in double-double."""
+    """Factor `matrix + diag(ridge)` in float64 if that is enough, else in double-double."""
     quick, doubt = Cholesky(matrix, columns, ridge), REFINABLE
     if noise is not None:
         relative = noise[columns] * quick.scale

@@ -32,7 +32,8 @@ def gather(
     """Return `start` with the source's rows added, or None if there are no chunks at all."""
     if start and (start.terms.degree, start.terms.interaction_only) != (degree, interaction_only):
         raise DataError(
-            "degree and interaction_only cannot change between calls of partial_fit. Call fit to start anew"
+            "degree and interaction_only cannot change between calls of partial_fit. "
+            "Call fit to start anew"
         )
 
     def work(part: Source, gram: Gram | None) -> Gram | None:
@@ -130,9 +131,7 @@ def _headroom(gram: Gram) -> float:
         return 0.0
     Xty, yty = hi[terms.n_coef :, : terms.n_coef], hi.diagonal()[terms.n_coef :]
     coef = factor.solve(gram.sums[terms.n_coef :], refine=False).hi[:, : terms.n_coef]
-    rss, scale = (
-        yty - (coef * Xty).sum(axis=1),
-        yty + (coef * coef * (diagonal * rounded)).sum(axis=1),
-    )
+    rss = yty - (coef * Xty).sum(axis=1)
+    scale = yty + (coef * coef * (diagonal * rounded)).sum(axis=1)
     share = np.divide(rss, scale, out=np.ones_like(rss), where=yty > 0).min()
     return float(min(least / LEAST_EIGENVALUE, share / LEAST_RESIDUAL)) if share > 0 else 0.0

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastlin.kernels import descent as kernels
 from fastlin.kernels.descent import Walk
-from fastlin.kernels.jit import Floats
+from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.tiles import STRIP
 from fastlin.passes.feed import Feeder, round_up
 from fastlin.passes.spread import Spread, describe_inputs
@@ -21,7 +21,7 @@ from fastlin.runtime import threads
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.source import Source
 
-WINDOW = 1 << 18  # rows that are shuffled together
+WINDOW = 1 << 17  # rows that are shuffled together
 RUN = 8  # rows of a column that share a cache line
 LONGEST_BLOCK = 256
 BYTES_PER_TERM = 2048  # panels, vectors and past steps
@@ -40,23 +40,24 @@ class Batching(NamedTuple):
             yield chunk
             return
         rng, windows = np.random.default_rng([self.seed, *key]), list(chunk.segments(WINDOW))
+        orders = {n: self._order(n, rng) for n in sorted({len(window.rows) for window in windows})}
         for k in rng.permutation(len(windows)):
-            # Whole runs are shuffled, then dealt a row to each of RUN batches. So every batch comes
-            # from all over the window, and yet each cache line is fetched once.
-            n, width = len(windows[k].rows), min(self.size, LONGEST_BLOCK)
-            n_runs = n // (RUN * width) * width if n > 64 * RUN * width else 0
-            order = np.empty(n, np.int64)
-            starts = rng.permutation(n_runs).reshape(-1, 1, width) * RUN
-            np.add(
-                starts, np.arange(RUN)[:, None], out=order[: n_runs * RUN].reshape(-1, RUN, width)
-            )
-            order[n_runs * RUN :] = n_runs * RUN + rng.permutation(n - n_runs * RUN)
-            yield windows[k].take(order)
+            yield windows[k].take(orders[len(windows[k].rows)])
+
+    def _order(self, n: int, rng: np.random.Generator) -> Ints:
+        """Shuffle whole runs of rows, then deal each run out to `RUN` batches.
+
+        So every batch comes from all over the window, and yet each cache line is fetched once.
+        """
+        width = min(self.size, LONGEST_BLOCK)
+        n_runs = n // (RUN * width) * width if n > 64 * RUN * width else 0
+        dealt = rng.permutation(n_runs).reshape(-1, 1, width) * RUN + np.arange(RUN)[:, None]
+        return np.concatenate([dealt.ravel(), dealt.size + rng.permutation(n - dealt.size)])
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """What gradient descent keeps of the data: levels, counts, and the inputs' means and variances."""
+    """What gradient descent keeps of the data: levels, counts, means and variances."""
 
     terms: Terms
     spread: Spread
@@ -71,7 +72,7 @@ class Survey:
         return Survey(terms, Spread(0.0, zeros, zeros))
 
     def counting(self, chunk: Chunk) -> Survey:
-        """Return the survey with a chunk's levels and counts added, which needs no pass over `X`."""
+        """Return the survey with a chunk's levels and counts added, without reading `X`."""
         n_rows = (
             len(chunk.rows)
             if chunk.weight is None
@@ -145,7 +146,7 @@ def new_walk(
 
 
 def run(walks: list[Walk], chunk: Chunk, terms: Terms, shift: Floats, finish: bool = False) -> None:
-    """Advance the walks over the chunk's rows: each over its own share, if there is work for all."""
+    """Advance the walks, each over its own share of the rows, if there is work for all."""
     walk = walks[0]
     block = min(round_up(walk.batch, 8), LONGEST_BLOCK if terms.n_dense < 128 else 32)
     feeder, cost = Feeder(chunk, terms, shift, block), row_cost(terms, len(walk.vectors))

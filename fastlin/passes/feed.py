@@ -58,9 +58,8 @@ class Feeder:
 
         self.by_column = any(abs(stride) <= 8 for _, stride, *_ in self.features[:1])
         self.block = min(block or self._usual_block(), round_up(len(self.rows) or 1, ROW_STEP))
-        self.pitch = (
-            round_up(self.block, COMBINE_STEP) + ROW_STEP
-        )  # terms must not share cache sets
+        # Terms must not share cache sets.
+        self.pitch = round_up(self.block, COMBINE_STEP) + ROW_STEP
         self.lead = (
             LEAD if self.by_column or n_numeric < (128 if len(self.order) else 32) else LEAD // 4
         )
@@ -110,7 +109,7 @@ def round_up(n: int, multiple: int) -> int:
 
 
 def _locate(arrays: list[Array], place: int) -> list[list[int]]:
-    """Return the rows of `Feed.arrays`. A frame's columns are joined again where they interleave."""
+    """Return the rows of `Feed.arrays`. A frame's columns are rejoined if they interleave."""
     table: list[list[int]] = []
     for array in arrays:
         address, kind, size = array.ctypes.data, _KINDS[array.dtype], array.itemsize
@@ -143,7 +142,8 @@ def _encode(chunk: Chunk, terms: Terms) -> Ints:
             row = rows[unseen.argmax()]
             label = coded.labels[coded.indices[row]]
             raise DataError(
-                f"{chunk.place.cell(row, name)}: the level {label!r} is unseen: it was not in the fitted data"
+                f"{chunk.place.cell(row, name)}: the level {label!r} is unseen: "
+                "it was not in the fitted data"
             )
         column[chunk.index] = found
     return codes

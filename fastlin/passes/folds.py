@@ -80,15 +80,14 @@ def gather_folds(
                         require_room(terms, 2 * max(n_random, len(grams) + 1))
                         if len(grams) == MAX_FOLDS:
                             raise DataError(
-                                f"there are more than {MAX_FOLDS:,} folds. To leave one row out, use cv='loo'"
+                                f"there are more than {MAX_FOLDS:,} folds. To leave one row out, "
+                                "use cv='loo'"
                             )
                     gram = grams[label].arranged(terms) if label in grams else Gram.empty(terms)
                     grams[label] = accumulate(gram, segment.take(rows))
                 position += len(segment.rows)
-            n_read, n_dropped = (
-                folds.n_read + position - first,
-                folds.n_dropped + chunk.length - len(chunk.rows),
-            )
+            n_read = folds.n_read + position - first
+            n_dropped = folds.n_dropped + chunk.length - len(chunk.rows)
             folds = dataclasses.replace(
                 folds, terms=terms, grams=grams, n_read=n_read, n_dropped=n_dropped
             )
@@ -112,9 +111,8 @@ def _labelled(chunk: Chunk) -> Iterator[tuple[Label, Ints]]:
     assert chunk.groups
     indices = chunk.in_use(chunk.groups.indices)
     counts = np.bincount(indices)
-    order = np.argsort(
-        indices.astype(np.min_scalar_type(len(counts))), kind="stable"
-    )  # a radix sort
+    # A radix sort.
+    order = np.argsort(indices.astype(np.min_scalar_type(len(counts))), kind="stable")
     for k, rows in enumerate(np.split(order, counts.cumsum()[:-1])):
         if len(rows):
             yield chunk.groups.labels[k], rows

@@ -65,6 +65,8 @@ class Gram:
         """Return the sums in another layout: a subset or reordering, or one with more levels."""
         if terms is self.terms:
             return self
+        if not self.n_rows:
+            return dataclasses.replace(Gram.empty(terms), n_dropped=self.n_dropped)
         require_room(terms)
         positions = terms.positions_in(self.terms)
         sums, absent = self.sums.submatrix(positions), positions < 0

@@ -88,12 +88,10 @@ class Linear:
         feeder, features, coef = self._prepare(chunk, coef, targets=False)
 
         def task(slices: threads.Slices) -> bool:
-            feed, values, flat, start = (
-                feeder.feed(),
-                feeder.room(len(coef)),
-                out.ravel(),
-                feeder.rows.start,
-            )
+            feed = feeder.feed()
+            values = feeder.room(len(coef))
+            flat = out.ravel()
+            start = feeder.rows.start
             return all(
                 kernels.predict(feed, a, b, features, coef, values, flat[(a - start) * len(coef) :])
                 for a, b in slices
@@ -141,10 +139,8 @@ class Linear:
                 _NO_COLLAPSE,
                 np.ascontiguousarray(coef),
             )
-        feeder, table = (
-            Feeder(chunk, terms, self.shift, targets=targets, collapsed=True),
-            np.zeros((2, 1 + n)),
-        )
+        feeder = Feeder(chunk, terms, self.shift, targets=targets, collapsed=True)
+        table = np.zeros((2, 1 + n))
         table[0, 1:], table[1, 1:], coef = self.shift[:n], coef[0, 1 : 1 + n], coef.copy()
         coef[0, 1] = 1.0
         return feeder, Collapse(as_table(feeder.features), table[0], table[1]), coef
@@ -160,7 +156,7 @@ class Linear:
 
 
 def r_squared(explained: Floats, rss: Floats, tss: Floats) -> Floats:
-    """Return `explained / tss`. A constant target scores 1 if it is fitted exactly, and 0 if not."""
+    """Return `explained / tss`. A constant target scores 1 if fitted exactly, and 0 if not."""
     return np.divide(explained, tss, out=(rss == 0) * 1.0, where=tss > 0)
 
 

@@ -35,23 +35,23 @@ def row_cost(terms: Terms) -> float:
 
 def add_products(chunk: Chunk, terms: Terms, shift: Floats, precise: bool, total: DD) -> int:
     """Add the chunk's sums of products to `total`, and return its rows of positive weight."""
-    n_dense, n_packed, n_levels = (
-        terms.n_dense,
-        terms.n_dense + terms.n_targets,
-        terms.n_coef - terms.n_dense,
-    )
+    n_dense = terms.n_dense
+    n_packed = terms.n_dense + terms.n_targets
+    n_levels = terms.n_coef - terms.n_dense
     feeder = Feeder(chunk, terms, shift, NARROW_BLOCK if n_packed <= NARROW else BLOCK)
     cost, padded = row_cost(terms) * (PRECISE_COST if precise else 1), round_up(n_packed, STRIP)
-    n_threads = threads.worthwhile(cost * len(feeder.rows))
+    n_threads = threads.worthwhile(cost * len(feeder.rows) - 20 * n_levels * terms.size)
     most = min(SCRATCH_BYTES // (16 * terms.size**2), len(feeder.rows) // feeder.block)
     parts = threads.divide(feeder.rows, max(1, min(n_threads, most)))
     n_shares = max(1, min(n_threads // len(parts), n_dense // BAND))
     sums = [aligned_zeros(padded // STRIP, padded, 2 * STRIP) for _ in parts]
     levels = [np.zeros((2, n_levels, terms.size)) for _ in parts]
 
+    plans = [_runs(n_dense, n_packed, precise, share, n_shares) for share in range(n_shares)]
+    fetches = _fetches(feeder, plans[0][1]) if len(feeder.rows) > 4096 else _NO_FETCHES
+
     def task(part: int, share: int, slices: threads.Slices) -> int:
-        runs, n_tiles = _runs(n_dense, n_packed, precise, share, n_shares)
-        fetches = _fetches(feeder, n_tiles) if len(feeder.rows) > 4096 else _NO_FETCHES
+        runs = plans[share][0]
         feed, norms, count = feeder.feed(), np.zeros(padded), 0
         own = levels[part] if share == 0 else np.zeros((2, 0, 0))
         for first, last in slices:
@@ -115,10 +115,22 @@ def _fetches(feeder: Feeder, n_tiles: int) -> Ints:
             streams.append((address, stride))
         elif 0 < stride <= 16:
             streams += [(address + j * across, stride) for j in range(width)]
-    n_tiles, total = min(n_tiles, 8 * feeder.n_packed), sum(stride for _, stride in streams)
-    fetches, steps = [], feeder.block // TARGET.lanes
-    for address, stride in streams:
-        pieces = max(1, (n_tiles - (len(streams) < 4)) * stride // total)
+    addresses, strides = zip(*streams, (feeder.shift.ctypes.data, 0), strict=True)  # then idle
+    which, fetches = _paces(strides, min(n_tiles, 8 * feeder.n_packed), feeder.block)
+    fetches = fetches.copy()
+    fetches[:, 0] += np.array(addresses)[which]
+    return fetches
+
+
+@functools.lru_cache(16)
+def _paces(strides: tuple[int, ...], n_tiles: int, block: int) -> tuple[Ints, Ints]:
+    """Return each tile's stream, and its fetch relative to the start of that stream."""
+    fetches, total = [], sum(strides) or 1
+    for stream, stride in enumerate(strides):
+        pieces = max(1, (n_tiles - (len(strides) < 5)) * stride // total)
         pace = min(64, -(-stride * TARGET.lanes // pieces))
-        fetches += [(address + k * pace * steps, stride, pace) for k in range(pieces)]
-    return np.array([*fetches, (feeder.shift.ctypes.data, 0, 0)], np.int64)
+        fetches += [
+            (stream, k * pace * (block // TARGET.lanes), stride, pace) for k in range(pieces)
+        ]
+    table = np.array(fetches, np.int64)
+    return table[:, 0], table[:, 1:]

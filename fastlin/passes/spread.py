@@ -91,7 +91,7 @@ def sample_inputs(chunk: Chunk, terms: Terms, shift: Floats) -> Spread:
 
 
 def settle(terms: Terms, shift: Floats, spread: Spread, strictness: float = 1.0) -> Floats:
-    """Return a shift near the mean, given the spread about `shift`. If that is near, it is returned.
+    """Return a shift near the mean, given the spread about `shift`: that itself, if it is near.
 
     A new shift has few significant bits, which makes the subtraction exact on gridded data. For a
     constant column it is the constant, which leaves exact zeros.

@@ -109,7 +109,8 @@ class Terms:
             if new := set(labels).difference(levels[name]):
                 if self.schema.categorical[name]:
                     raise DataError(
-                        f"column {name!r} has the level {listing(sorted(map(str, new)))}, which was not declared"
+                        f"column {name!r} has the level {listing(sorted(map(str, new)))}, "
+                        "which was not declared"
                     )
                 levels[name] = tuple(
                     sorted(
@@ -170,14 +171,19 @@ class Terms:
             return
         widest = max(self.levels, key=lambda name: len(self.levels[name]), default="")
         if self.n_coef > 2 * self.n_dense:
-            remedy = f"Column {widest!r} has {len(self.levels[widest]):,} levels: group them, or leave it out"
+            remedy = (
+                f"Column {widest!r} has {len(self.levels[widest]):,} levels: group them, "
+                "or leave it out"
+            )
         elif self.degree > 1:
             remedy = "Lower the degree, set interaction_only=True, or use fewer features"
         else:
             remedy = "Use fewer features or targets"
         raise DataError(
-            f"a model of {self.n_coef - 1:,} terms needs {memory.in_gigabytes(n_bytes)} of memory, and there is "
-            f"{memory.in_gigabytes(memory.capacity())}. {remedy}. GDRegressor needs memory only in proportion to the terms"
+            f"a model of {self.n_coef - 1:,} terms needs {memory.in_gigabytes(n_bytes)} of "
+            "memory, and there is "
+            f"{memory.in_gigabytes(memory.capacity())}. {remedy}. "
+            "GDRegressor needs memory only in proportion to the terms"
         )
 
 
@@ -199,7 +205,8 @@ def _expansion(
         for k, monomial in enumerate([(), *_monomials(n_features, degree, interaction_only)])
     }
     products = [(k, term[m[:-1]], 1 + m[-1]) for m, k in term.items() if len(m) > 1]
-    # Horner's shift, a feature at a time: sweep r updates the terms of at least that power, highest first.
+    # Horner's shift, a feature at a time: sweep r updates the terms of at least that power, highest
+    # first.
     sweeps = sorted(
         (j, m[:i].count(j), -k, term[m[:i] + m[i + 1 :]])
         for m, k in term.items()

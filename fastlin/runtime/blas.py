@@ -12,7 +12,7 @@ from typing import Any
 
 from fastlin.runtime import threads
 
-SMALL = 300  # columns
+SMALL = 800  # columns
 _lock = threading.Lock()
 _holders: list[Any] = []  # the limit is the whole process's, so only the last call out lifts it
 

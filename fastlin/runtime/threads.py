@@ -22,6 +22,12 @@ Slices = Iterable[tuple[int, int]]
 THREAD_COST = 400_000  # less than this is not worth waking a thread for
 SLICE_COST = 200_000_000
 
+# Read once, as OpenMP does: Dask sets these in its client for the sake of the workers it spawns.
+_SETTINGS = [
+    os.environ.get(name, "").split(",")[0] for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
+]
+_ENVIRONMENT_LIMITS = [int(value) for value in _SETTINGS if value.isdigit()]
+
 n_jobs: contextvars.ContextVar[int | None] = contextvars.ContextVar("n_jobs", default=None)
 
 
@@ -35,10 +41,7 @@ def available() -> int:
     )
     if asked is not None:
         return max(1, cores + 1 + asked)
-    settings = (
-        os.environ.get(name, "").split(",")[0] for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
-    )
-    return max(1, min([cores, *(int(value) for value in settings if value.isdigit())]))
+    return max(1, min([cores, *_ENVIRONMENT_LIMITS]))
 
 
 def worthwhile(cost: float) -> int:
@@ -125,9 +128,8 @@ def read_ahead(items: Iterator[T]) -> Generator[T, None, None]:
             yield item
     finally:
         requests.put(False)
-        thread.join(
-            timeout=0.5
-        )  # long enough to leave a reader's native code, short enough for Ctrl-C
+        # Long enough to leave a reader's native code, short enough for Ctrl-C.
+        thread.join(timeout=0.5)
 
 
 @functools.cache

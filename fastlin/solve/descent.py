@@ -55,7 +55,8 @@ def descend(source: Source, plan: Plan, n_rows: int | None) -> tuple[Descent, Tr
         training = Training(rss, tss, tss - rss)
     if plan.tol and not state.converged:
         warn(
-            f"the objective was still changing after {plan.max_epochs} epochs. Raise max_epochs or tol",
+            f"the objective was still changing after {plan.max_epochs} epochs. "
+            "Raise max_epochs or tol",
             ConvergenceWarning,
         )
     return state, training
@@ -90,9 +91,11 @@ def resume(source: Source, plan: Plan, state: Descent | None) -> Descent | None:
         plan.interaction_only,
     ):
         raise DataError(
-            "degree and interaction_only cannot change between calls of partial_fit. Call fit to start anew"
+            "degree and interaction_only cannot change between calls of partial_fit. "
+            "Call fit to start anew"
         )
-    stepper, rss = source.fold(work, (None, np.zeros(1)))
+    nothing: tuple[Stepper | None, Floats] = None, np.zeros(1)
+    stepper, rss = source.fold(work, nothing)
     if not stepper or not stepper.walk:
         return stepper.state if stepper else state
     stepper.finish()
@@ -189,7 +192,7 @@ def _require_progress(losses: list[float], stepper: Stepper) -> None:
 
 
 def _checked_errors(stepper: Stepper, chunk: Chunk) -> Floats:
-    """Return the squared errors on the latest chunk, unless they show that the rate is too large."""
+    """Return the squared errors on a chunk, unless they show that the rate is too large."""
     state = stepper.state
     errors, n = state.linear.errors(chunk, stepper.divergence), state.terms.n_numeric
     seen, here = state.survey.spread, errors.targets

@@ -4,16 +4,20 @@ A solution is a row over all the terms with -1 at its target, so that its produc
 data is the residual. Changes of basis and sums of squares then treat targets like any other term.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastlin.errors import DataError, RankWarning, listing, warn
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.squares import sums_of_squares
+from fastlin.linalg.cholesky import DEAR
 from fastlin.linalg.dd import DD
 from fastlin.linalg.ldl import Factor, PivotedLDL, factorise
 from fastlin.linalg.projection import project_out
 from fastlin.passes.gram import Gram
 from fastlin.passes.linear import require_rows
+from fastlin.runtime import blas
 from fastlin.solve.objective import Objective, Penalty, Solution, Training
 
 SMALLEST_SUM = 1e-270  # below this, the low parts of the sums underflow
@@ -54,7 +58,8 @@ class NormalEquations:
             for term in factor.dependent:
                 if not penalty.hi[term, term] < self.sums.hi[term, term]:
                     raise DataError(
-                        f"the penalty on {self.terms.names[term]!r} cannot be resolved, as its columns lie so far from "
+                        f"the penalty on {self.terms.names[term]!r} cannot be resolved, "
+                        "as its columns lie so far from "
                         "zero. Centre them, lower the degree, or set standardize=True"
                     )
         return factor
@@ -86,8 +91,8 @@ class NormalEquations:
         null, errors = factor.null_space()
         to_raw = self.terms.shifting(0.0, self.gram.shift)
         errors = to_raw.bound(self.anchor.bound(errors) if self.anchor else errors)
-        involved = (np.abs(to_raw.back(self.shifted(null)).hi) > errors).any(axis=0)
-        return self.unknowns[involved[self.unknowns]]
+        significant = np.abs(to_raw.back(self.shifted(null)).hi) > errors
+        return np.intersect1d(self.unknowns, significant.nonzero()[1])
 
     def rank(self, factor: Factor) -> int:
         """Return the rank of an unpenalised factor, without the intercept."""
@@ -100,7 +105,7 @@ class NormalEquations:
         to, source, j = terms.expansion.shift_steps[
             : len(terms.expansion.shift_steps) - terms.n_targets
         ].T
-        noise = np.bincount(
+        noise: Any = np.bincount(
             to, gram.epsilon[j] * (np.abs(gram.shift[j]) * norms[source] + norms[to]), terms.size
         )
         return self.anchor.absolute().of_terms(DD.of(noise)).hi[0] if self.anchor else noise
@@ -130,15 +135,25 @@ def solve(gram: Gram, objective: Objective) -> Solution:
 
 def training(gram: Gram, residual: DD) -> Training:
     """Return the sums of squares, which cancel in double-double and are rounded last."""
-    out = np.empty((3, len(residual)))
-    sums_of_squares(gram.sums.parts, residual.parts, (residual @ gram.sums).parts, out)
+    out, product = np.empty((3, len(residual))), None
+    if len(residual) > 4 and len(residual) * gram.sums.hi.size > DEAR:
+        # Float64 is enough unless the residual is tiny beside the terms that make it.
+        with blas.limited(0):
+            rough = residual.hi @ gram.sums.hi
+        if (
+            (rough * residual.hi).sum(axis=1)
+            > 1e-4 * (residual.hi**2 * gram.sums.hi.diagonal()).sum(axis=1)
+        ).all():
+            product = DD.of(rough)
+    sums_of_squares(gram.sums.parts, residual.parts, (product or residual @ gram.sums).parts, out)
     return Training(out[0], out[1], out[2])
 
 
 def warn_rank(rank: int, n_terms: int, involved: list[str]) -> None:
     """Tell the user which terms the data cannot tell apart."""
     warn(
-        f"the rank is {rank} of {n_terms}: the columns {listing(involved)} are constant or linearly dependent. "
+        f"the rank is {rank} of {n_terms}: "
+        f"the columns {listing(involved)} are constant or linearly dependent. "
         "Their coefficients are those of least norm",
         RankWarning,
     )

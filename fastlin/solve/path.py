@@ -13,7 +13,7 @@ N_ALPHAS = 100
 
 
 class Spectrum:
-    """A basis in which the moments penalised by `alpha` are the identity, and the penalty is diagonal.
+    """A basis in which the penalised moments are the identity, and the penalty is diagonal.
 
     It comes from the same factor as a single fit, so hard data costs it no accuracy. In that basis,
     a larger alpha only shrinks each coordinate.

@@ -24,7 +24,7 @@ TRACE_ROWS = 256
 
 @dataclass(eq=False)
 class Descent:
-    """Where gradient descent stands. Coefficients have a row for each target, over shifted terms."""
+    """Where gradient descent stands. Coefficients are of shifted terms, a row a target."""
 
     survey: Survey
     shift: Floats
@@ -106,12 +106,10 @@ class Stepper:
     def __init__(
         self, state: Descent, objective: Objective, rate: float | None, batching: Batching
     ) -> None:
-        self.state, self.objective, self.rate, self.batching = (
-            copy.copy(state),
-            objective,
-            rate,
-            batching,
-        )
+        self.state = copy.copy(state)
+        self.objective = objective
+        self.rate = rate
+        self.batching = batching
         self.start = state.coef
         self.walk: Walk | None = None
         self.trace = 0.0  # of the curvature on the latest rows, to suggest a rate from
@@ -149,32 +147,24 @@ class Stepper:
             penalty = objective.alpha[0] / spread.weight * scale**2
             inverse = 1 / (variance + penalty)
         else:
-            penalty, inverse = (
-                objective.alpha[0] / max(1, n_rows or survey.n_rows) * scale**2,
-                np.where(scale > 0, scale, 1.0) ** -2.0,
-            )
+            penalty = objective.alpha[0] / max(1, n_rows or survey.n_rows) * scale**2
+            inverse = np.where(scale > 0, scale, 1.0) ** -2.0
         inverse[0] = objective.fit_intercept
         if online:
             probe = np.where(state.probe != 0, state.probe, np.sqrt(inverse / terms.n_coef))
-            vectors, rule, rate = (
-                np.vstack([state.iterate, probe]),
-                kernels.ONLINE,
-                survey.n_rows / spread.weight,
-            )
+            vectors = np.vstack([state.iterate, probe])
+            rule = kernels.ONLINE
+            rate = survey.n_rows / spread.weight
         else:
-            vectors, rule, rate = (
-                np.vstack([state.coef, self.start]),
-                kernels.TEXTBOOK,
-                self.rate or 0.0,
-            )
+            vectors = np.vstack([state.coef, self.start])
+            rule = kernels.TEXTBOOK
+            rate = self.rate or 0.0
         walk = self.walk = epoch.new_walk(
             rule, terms, self.batching.size, rate, vectors, inverse, penalty
         )
-        walk.average[:, : terms.n_coef], walk.curvature[0], walk.counts[kernels.STEPS] = (
-            state.coef,
-            state.curvature,
-            state.steps,
-        )
+        walk.average[:, : terms.n_coef] = state.coef
+        walk.curvature[0] = state.curvature
+        walk.counts[kernels.STEPS] = state.steps
         if not objective.fit_intercept:
             walk.vectors[:, 0] = walk.average[:, 0] = 0.0
         if old:
@@ -215,7 +205,10 @@ class Stepper:
         if not self.rate:
             return "the values are too large for gradient descent in float64. Rescale them"
         safe = 0.5 / max(self.trace, 1 / self.rate)
-        return f"gradient descent diverged with learning_rate={self.rate:g}. Try learning_rate={safe:.2g}, or 'auto'"
+        return (
+            f"gradient descent diverged with learning_rate={self.rate:g}. "
+            f"Try learning_rate={safe:.2g}, or 'auto'"
+        )
 
     def _record(self, walk: Walk) -> None:
         state, k, n = self.state, self.state.terms.n_targets, self.state.terms.n_coef

@@ -28,12 +28,10 @@ class SubspaceDescent:
     def __init__(
         self, source: Source, survey: Survey, objective: Objective, batching: Batching
     ) -> None:
-        self.source, self.survey, self.batching, self.alpha = (
-            source,
-            survey,
-            batching,
-            objective.alpha[0],
-        )
+        self.source = source
+        self.survey = survey
+        self.batching = batching
+        self.alpha = objective.alpha[0]
         terms, spread = survey.terms, survey.spread
         self.terms, self.shift, self.weight = terms, spread.mean, spread.weight
         self.penalty = Penalty(
@@ -54,18 +52,15 @@ class SubspaceDescent:
         self.gradient = sums[:k]
         self._choose_scales(sums[k] / self.weight)
         self.initial, self.proposal = self.loss, np.zeros((k, n))
-        self.steps, self.bends = (
-            np.zeros((k, 0, n)),
-            np.zeros((k, 0, n)),
-        )  # directions, and the Hessian on them
+        # Directions, and the Hessian on them.
+        self.steps = np.zeros((k, 0, n))
+        self.bends = np.zeros((k, 0, n))
         self.last_good = self.coef, self.gradient, self.loss
 
     def epoch(self, number: int) -> tuple[Floats, Floats]:
         """Run an epoch. Return each target's objective as it began, and as it ended."""
-        k, downhill = (
-            self.terms.n_targets,
-            self._feasible(self._precondition(self.gradient / self.weight)),
-        )
+        k = self.terms.n_targets
+        downhill = self._feasible(self._precondition(self.gradient / self.weight))
         vectors = np.vstack([self.coef, downhill, self.proposal])
         sums, loss, proposal = self._read(
             kernels.PROPOSE, np.vstack([vectors, np.zeros_like(self.coef)]), number
@@ -90,10 +85,8 @@ class SubspaceDescent:
             [np.stack([sums[k : 2 * k], sums[2 * k :]], axis=1), self.bends], axis=1
         )
         amounts = _minimise(directions, bends, gradient)
-        step, bend = (
-            np.einsum("kd,kdn->kn", amounts, directions),
-            np.einsum("kd,kdn->kn", amounts, bends),
-        )
+        step = np.einsum("kd,kdn->kn", amounts, directions)
+        bend = np.einsum("kd,kdn->kn", amounts, bends)
         self.coef, self.gradient = self.coef + step, gradient + bend
         self.steps = np.concatenate([step[:, None], self.steps[:, : MEMORY - 1]], axis=1)
         self.bends = np.concatenate([bend[:, None], self.bends[:, : MEMORY - 1]], axis=1)
@@ -139,16 +132,16 @@ class SubspaceDescent:
     def _choose_scales(self, means: Floats) -> None:
         terms, variance = self.terms, means * (1 - means)  # which is right for the indicators
         variance[1 : terms.n_dense] = self._monomials().variance[: terms.n_dense - 1]
-        # A constant column matters only where it stands in for the intercept, which it then does cheaply.
+        # A constant column matters only where it stands in for the intercept, which it then does
+        # cheaply.
         size = terms.powers(self.shift[: terms.n_numeric])[: terms.n_coef] ** 2
         variance = np.where(variance > 1e-30 * size, variance, np.where(size > 0, 1e-6 * size, 1.0))
         to_shifted = terms.shifting(self.penalty.origin, self.shift).absolute()
         penalty = to_shifted.of_terms(DD.of(self.penalty.scale)).hi[0, : terms.n_coef] ** 2
         relative = variance[1:] / penalty[1:]
         if self.survey.n_rows < terms.n_coef and relative.max() < 1e4 * np.median(relative):
-            variance[1:] = (
-                relative.mean() * penalty[1:]
-            )  # one common scale keeps the steps in the row space
+            # One common scale keeps the steps in the row space.
+            variance[1:] = relative.mean() * penalty[1:]
         self.diagonal = self.alpha / self.weight * penalty
         self.means, self.inverse = means, 1 / (variance + self.diagonal)
         self.means[0], self.inverse[0] = 0.0, 1.0

@@ -37,7 +37,7 @@ class Grid(NamedTuple):
 
 
 def k_fold(folds: Folds, grid: Grid, untested: Label | None = None) -> Solution:
-    """Choose by the mean error over the folds, and fit all the rows. The fold `untested` only trains."""
+    """Choose by the mean error over the folds but `untested`, and fit all the rows."""
     require_rows(folds)
     labels = sorted((label for label, gram in folds.grams.items() if gram.n_rows), key=str)
     if len(labels) < max(2, folds.n_random if folds.n_read < folds.n_random else 0):
@@ -96,10 +96,8 @@ def leave_one_out(source: Source, gram: Gram, grid: Grid) -> Solution:
                 for segment in chunk.segments(
                     max(256, LOO_CELLS // (gram.terms.size + len(alphas) * n_targets))
                 ):
-                    y, weights = (
-                        segment.targets() - gram.shift[gram.terms.n_numeric :],
-                        segment.weights(),
-                    )
+                    y = segment.targets() - gram.shift[gram.terms.n_numeric :]
+                    weights = segment.weights()
                     for d, chosen, linear, basis, shrinkage in plans:
                         leverage = weights[:, None] * (
                             linear.combine(segment, basis) ** 2 @ shrinkage
@@ -150,7 +148,8 @@ def _choose(gram: Gram, grid: Grid, errors: Callable[[Floats], tuple[Floats, Flo
         and alpha in (alphas.min(), alphas.max())
     ):
         warn(
-            f"the best alpha, {alpha:g}, is at the edge of the grid. A better one may lie beyond it",
+            f"the best alpha, {alpha:g}, is at the edge of the grid. "
+            "A better one may lie beyond it",
             UserWarning,
         )
     solution = solve(

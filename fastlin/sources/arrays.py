@@ -26,7 +26,8 @@ def as_array(value: Any, name: str) -> Column:
             raise DataError(f"{value}: not a whole .npy file of numbers ({error})") from None
     if hasattr(value, "nnz"):
         raise DataTypeError(
-            f"{name} is sparse, and fastlin needs dense data. Use {name}.toarray(), or categorical columns"
+            f"{name} is sparse, and fastlin needs dense data. Use {name}.toarray(), "
+            "or categorical columns"
         )
     if (
         hasattr(value, "shape")
@@ -40,7 +41,8 @@ def as_array(value: Any, name: str) -> Column:
         raise DataError(f"{name} is not rectangular: {error}") from None
     if array.dtype == object and not array.ndim:
         raise DataTypeError(
-            f"{name} is a {type(value).__name__}, not an array. For a stream, pass fastlin.scan({name})"
+            f"{name} is a {type(value).__name__}, not an array. For a stream, "
+            f"pass fastlin.scan({name})"
         )
     return array
 

@@ -107,11 +107,13 @@ class Chunk:
     def take(self, positions: slice | Ints) -> Chunk:
         """Return the same arrays with only some of the rows in use."""
         rows = self.rows
-        if isinstance(rows, range) and not isinstance(positions, slice):
-            return dataclasses.replace(
-                self, rows=positions + rows.start if rows.start else positions
-            )
-        return dataclasses.replace(self, rows=rows[positions])  # type: ignore[index]
+        if isinstance(positions, slice):
+            rows = rows[positions]
+        elif isinstance(rows, range):
+            rows = positions + rows.start if rows.start else positions
+        else:
+            rows = rows[positions]
+        return dataclasses.replace(self, rows=rows)
 
     def with_weight(self) -> Chunk:
         """Return the chunk without its rows of zero weight."""

@@ -113,7 +113,8 @@ def is_number(value: Any) -> bool:
 def not_a_number(cell: str, name: str, value: Any) -> DataError:
     """Return the error for text or a date where a number should be."""
     return DataTypeError(
-        f"{cell}: {str(value)[:60]!r} is not a number. Declare the column with categorical=[{name!r}], "
+        f"{cell}: {str(value)[:60]!r} is not a number. "
+        f"Declare the column with categorical=[{name!r}], "
         "leave it out with features=[...], or list the value in na_values"
     )
 

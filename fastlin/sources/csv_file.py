@@ -114,10 +114,14 @@ class CsvFile:
 
     def _broken(self, verdict: int, line: int, fields: int, ended: bool) -> DataError:
         if verdict == records.RAGGED:
-            cause = f"the row is ragged, with {fields} fields where the header has {len(self.header.fields)}"
+            expected = len(self.header.fields)
+            cause = f"the row is ragged, with {fields} fields where the header has {expected}"
             cause += ". The file may be truncated" * ended
         elif verdict == records.STRAY_QUOTE:
-            cause = f"field {fields} has an unclosed or stray quote. A quote inside a value must be doubled"
+            cause = (
+                f"field {fields} has an unclosed or stray quote. "
+                "A quote inside a value must be doubled"
+            )
         else:
             cause = "a quote is unclosed" if verdict else f"the row is longer than {BLOCK >> 20} MB"
         return DataError(f"{self.place.file}, line {line}: {cause}")

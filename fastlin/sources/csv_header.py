@@ -37,7 +37,8 @@ class CsvOptions:
             len(self.thousands) != 1 or self.thousands == self.decimal
         ):
             raise ValueError(
-                f"thousands must be one character other than the decimal mark, not {self.thousands!r}"
+                "thousands must be one character other than the decimal mark, "
+                f"not {self.thousands!r}"
             )
         try:
             codecs.lookup(self.encoding)
@@ -80,7 +81,8 @@ def find_header(head: bytes, known: list[str], options: CsvOptions, place: Place
     widest = max(candidates, key=lambda candidate: len(candidate.names))
     if 2 * _count_numbers(widest) >= len(widest.fields):
         raise place.error(
-            f"no header names the column {listing(known[:1])}. If the file has no header, give names=[...]"
+            f"no header names the column {listing(known[:1])}. If the file has no header, "
+            "give names=[...]"
         )
     if len(widest.names) == 1 and any(name in widest.names[0] for name in known):
         raise place.error(
@@ -102,9 +104,8 @@ def _given_header(candidates: list[Header], names: list[str], place: Place) -> H
         )
     if _count_numbers(line) or len(line.fields) < len(names):
         return Header(names, line.separator, line.newline, 0, 0)
-    return line._replace(
-        fields=names
-    )  # a first line with no number in it is a header, to be replaced
+    # A first line with no number in it is a header, to be replaced.
+    return line._replace(fields=names)
 
 
 def _candidates(head: bytes, separators: str) -> Iterator[Header]:

@@ -106,7 +106,8 @@ class NumberFormat:
         thousands = self.thousands or OTHER[decimal]
         text = column.str.replace("\u2212", "-", literal=True)
         if text.str.contains(thousands, literal=True).any():
-            # Without the option, a mark counts as grouping only beside the decimal mark or twice over.
+            # Without the option, a mark counts as grouping only beside the decimal mark or twice
+            # over.
             grouped = text.str.contains(_grammar(decimal, thousands))
             text = text.str.replace_all(thousands, "", literal=True).zip_with(
                 grouped.fill_null(False), text

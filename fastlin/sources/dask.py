@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import functools
 import itertools
+import typing
 import uuid
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -34,10 +35,8 @@ class Opener:
 
     def chunks(self, blocks: list[Any], index: int | None) -> Iterator[Chunk]:
         """Yield a partition's chunks."""
-        place, reader = (
-            Place("" if index is None else f"partition {index}"),
-            Reader(self.roles or Roles(), self.request),
-        )
+        place = Place("" if index is None else f"partition {index}")
+        reader = Reader(self.roles or Roles(), self.request)
         X, y, weight, groups = blocks
         return (
             reader.table(open_table(X, place))
@@ -52,9 +51,8 @@ class Opener:
         source = Source(lambda: self.chunks(blocks, index))
         source.index, source.start = index, start
         with Settings(1):
-            return work(
-                source, *copy.deepcopy(state)
-            )  # a task may be rerun, so its inputs must not change
+            # A task may be rerun, so its inputs must not change.
+            return work(source, *copy.deepcopy(state))
 
 
 class DaskSource(Source):
@@ -67,7 +65,8 @@ class DaskSource(Source):
         columns = [None if part is None else _partitions(part) for part in collections]
         if any(column is not None and len(column) != first.npartitions for column in columns):
             raise DataError(
-                "X, y and the weights must have the same partitions. Call compute_chunk_sizes() on each"
+                "X, y and the weights must have the same partitions. "
+                "Call compute_chunk_sizes() on each"
             )
         self.blocks = [
             [column and column[k] for column in columns] for k in range(first.npartitions)
@@ -91,7 +90,8 @@ class DaskSource(Source):
         state: T | None,
     ) -> T | None:
         """Build a state for each partition, and merge them all into the given one."""
-        return _merge(merge, state, self.reduce(lambda part: work(part, None), merge))  # type: ignore[arg-type]
+        added: T | None = self.reduce(lambda part: work(part, None), typing.cast(Any, merge))
+        return _merge(merge, state, added)
 
     def fold(self, work: Callable[[Source, T], T], state: T) -> T:
         """Pass the state from each partition's worker to the next."""
@@ -141,7 +141,8 @@ class DaskSource(Source):
 
     def _refuse(self) -> Iterator[Chunk]:
         raise DataError(
-            "the rows of a Dask collection stay on its workers. Use predict, which returns a lazy collection"
+            "the rows of a Dask collection stay on its workers. Use predict, "
+            "which returns a lazy collection"
         )
 
 
@@ -157,7 +158,7 @@ def open_frame(frame: Any, roles: Roles, request: Request) -> DaskSource:
 
 
 def open_arrays(X: Any, y: Any, weight: Any, groups: Any, request: Request) -> DaskSource:
-    """Return Dask features, and values for their rows, as a source with whole rows in each partition."""
+    """Return Dask features and the values for their rows, with whole rows in each partition."""
     if _is_array(X):
         if X.ndim != 2:
             raise DataError(f"X must have two dimensions, but its shape is {X.shape}")
@@ -190,7 +191,8 @@ def _aligned(values: Any, X: Any) -> Any:
     if not _is_array(values):
         if not _has_known_rows(X):
             raise DataError(
-                "the sizes of X's partitions are unknown, so y and the weights must be Dask collections too"
+                "the sizes of X's partitions are unknown, "
+                "so y and the weights must be Dask collections too"
             )
         values = np.asarray(values)
         values = da.from_array(values, chunks=-1) if values.ndim else da.full(X.shape[0], values)

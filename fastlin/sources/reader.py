@@ -12,7 +12,7 @@ from fastlin.errors import DataError, listing
 from fastlin.sources.arrays import as_array, as_block, as_vector
 from fastlin.sources.chunk import DROP_HINT, Chunk, Label, Place, Schema, default_names
 from fastlin.sources.columns import Column, as_labels, as_numbers, is_arrow, is_readable, unwrapped
-from fastlin.sources.tables import Table, is_table, open_table
+from fastlin.sources.tables import Table, as_matrix, is_table, open_table
 
 CHUNK_CELLS = 1 << 22  # values in a chunk that may have to be converted or loaded
 
@@ -79,10 +79,10 @@ class Reader:
             yield from self._cut(
                 [columns[name] for name in names],
                 y,
-                columns.get(weight),
-                columns.get(request.groups),
+                columns.get(weight or ""),
+                columns.get(request.groups or ""),
                 place,
-            )  # type: ignore[arg-type]
+            )
 
     def arrays(self, X: Any, y: Any, weight: Any, groups: Any, place: Place) -> Iterator[Chunk]:
         """Read features, targets, weights and groups that are given apart."""
@@ -97,11 +97,16 @@ class Reader:
             used = [*names, *filter(None, [self.request.groups])]
             _require(table, used)
             table.refuse_duplicates(used)
-            columns, _ = next(table.read(used, set()))
-            features, groups = (
-                [columns[name] for name in names],
-                columns.get(self.request.groups or "", groups),
+            assert self.schema
+            whole = (
+                tuple(used) == tuple(table.names) == tuple(names) and not self.schema.categorical
             )
+            if whole and (matrix := as_matrix(X)) is not None:
+                features = [matrix]
+            else:
+                columns, _ = next(table.read(used, set()))
+                features = [columns[name] for name in names]
+                groups = columns[self.request.groups] if self.request.groups else groups
         else:
             features = [self._matrix(as_array(X, "X"), targets, flat)]
         assert self.schema
@@ -134,7 +139,8 @@ class Reader:
         self.schema = self.schema or Schema(default_names("x", X.shape[1]), targets, False, flat)
         if self.schema.categorical:
             raise DataError(
-                f"X must be a table, to hold the categories {listing(list(self.schema.categorical))}"
+                "X must be a table, "
+                f"to hold the categories {listing(list(self.schema.categorical))}"
             )
         self._check_count(X.shape[1])
         return X
@@ -171,7 +177,8 @@ class Reader:
         assert self.schema
         if n_features != (expected := len(self.schema.features)):
             raise DataError(
-                f"X has {n_features} features, but {self.request.owner} is expecting {expected} features as input"
+                f"X has {n_features} features, "
+                f"but {self.request.owner} is expecting {expected} features as input"
             )
 
     def _cut(
@@ -182,15 +189,14 @@ class Reader:
         n_rows = _length(features[0])
         if y and _length(y[0]) != n_rows:
             raise DataError(
-                f"X has {n_rows} rows but y has {_length(y[0])}: their numbers of samples must agree"
+                f"X has {n_rows} rows but y has {_length(y[0])}: "
+                "their numbers of samples must agree"
             )
         X, labelled = features, []
         if schema.categorical:
             by_name = dict(zip(schema.features, features, strict=True))
-            X, labelled = (
-                [by_name[name] for name in schema.numeric],
-                [by_name[name] for name in schema.categorical],
-            )
+            X = [by_name[name] for name in schema.numeric]
+            labelled = [by_name[name] for name in schema.categorical]
         X, y, weight = list(map(unwrapped, X)), list(map(unwrapped, y)), unwrapped(weight)
         plain = not labelled and groups is None and not roles.drop and not roles.na_values
         if plain and all(map(is_readable, [*X, *y] if weight is None else [*X, *y, weight])):
@@ -258,7 +264,8 @@ class Reader:
             if labels and (absent := chunk.in_use(labels.indices) < 0).any():
                 hint = "" if labels is chunk.groups else f". {DROP_HINT}"
                 raise DataError(
-                    f"{chunk.place.cell(chunk.rows[absent.argmax()], name)}: the label is missing{hint}"
+                    f"{chunk.place.cell(chunk.rows[absent.argmax()], name)}: "
+                    f"the label is missing{hint}"
                 )
         return chunk
 

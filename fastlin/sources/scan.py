@@ -145,7 +145,7 @@ def scan(
 
 
 def open_source(X: Any, y: Any, weight: Any, request: Request, groups: Any = None) -> Source:
-    """Return any input that a public method accepts as a source. `groups` are labels for the rows."""
+    """Return any input of a public method as a source. `groups` are labels for the rows."""
     if isinstance(X, Scan):
         if y is not None or weight is not None or groups is not None:
             raise DataError(
@@ -160,9 +160,13 @@ def open_source(X: Any, y: Any, weight: Any, request: Request, groups: Any = Non
         X = X if is_table(X) else as_array(X, "X")
     on_disk = not isinstance(X, np.ndarray) and not is_table(X)
 
+    only: list[Chunk] = []  # data that is one chunk is checked once, however many passes follow
+
     def read() -> Iterator[Chunk]:
-        chunks = Reader(_NO_ROLES, request).arrays(X, y, weight, groups, Place())
-        return threads.read_ahead(chunks) if on_disk else chunks
+        chunks = only or Reader(_NO_ROLES, request).arrays(X, y, weight, groups, Place())
+        for chunk in threads.read_ahead(iter(chunks)) if on_disk else chunks:
+            only[:] = [chunk] if chunk.length == X.shape[0] else []
+            yield chunk
 
     return Source(read, tuple(X.shape))
 

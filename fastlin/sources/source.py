@@ -15,7 +15,8 @@ T = TypeVar("T")
 class Source:
     """Data that can be read from start to end.
 
-    Passes go through `reduce`, `extend` or `fold`, so that they run unchanged where a cluster holds the rows.
+    Passes go through `reduce`, `extend` or `fold`, so that they run unchanged where a cluster holds
+    the rows.
     """
 
     def __init__(
@@ -26,10 +27,9 @@ class Source:
         self.n_rows = shape[0] if shape else None
         self.expected_rows = self.n_rows  # an estimate, to show progress against
         self.once = once  # whether a second pass is impossible
-        self.index, self.start = (
-            0,
-            0,
-        )  # if this is a partition: its number, and its first row's position
+        # If this is a partition: its number, and its first row's position.
+        self.index = 0
+        self.start = 0
 
     def __iter__(self) -> Iterator[Chunk]:
         bar = progress.current.get()

@@ -1,16 +1,18 @@
 """pandas, Polars and Arrow tables, as named columns that share their memory."""
 
 import collections
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlin.errors import DataTypeError, listing
-from fastlin.sources.chunk import Place, default_names
+from fastlin.sources.chunk import Array, Place, default_names
 from fastlin.sources.columns import READABLE, Column
 
 BATCH_ROWS = 1 << 16
+SMALL_CELLS = 1 << 18
 
 
 class Table(NamedTuple):
@@ -18,9 +20,8 @@ class Table(NamedTuple):
 
     names: Sequence[str]
     dictionaries: Sequence[str]  # the columns whose own type is categorical
-    read: Callable[
-        [list[str], set[str]], Iterator[tuple[dict[str, Column], Place]]
-    ]  # (names, labels)
+    # (names, labels).
+    read: Callable[[list[str], set[str]], Iterator[tuple[dict[str, Column], Place]]]
     place: Place = Place()
     named: bool = True
 
@@ -29,18 +30,23 @@ class Table(NamedTuple):
         counts = collections.Counter(self.names)
         if twins := sorted({name for name in used if counts[name] > 1}):
             raise self.place.error(
-                f"duplicate column names: {listing(twins)}. Rename them, or for CSV give names=[...]"
+                f"duplicate column names: {listing(twins)}. Rename them, "
+                "or for CSV give names=[...]"
             )
 
 
 def library(value: Any) -> tuple[str, str]:
     """Return the package and name of a value's class, or of the data frame class it extends."""
-    kinds = [
-        (kind.__module__.partition(".")[0].lstrip("_"), kind.__name__)
-        for kind in type(value).__mro__
+    return _origin(type(value))  # type: ignore[arg-type]
+
+
+@functools.cache
+def _origin(kind: type) -> tuple[str, str]:
+    bases = [
+        (base.__module__.partition(".")[0].lstrip("_"), base.__name__) for base in kind.__mro__
     ]
     return next(
-        (kind for kind in kinds if kind[0] in ("pandas", "polars", "pyarrow", "dask")), kinds[0]
+        (base for base in bases if base[0] in ("pandas", "polars", "pyarrow", "dask")), bases[0]
     )
 
 
@@ -114,6 +120,22 @@ def gathered(batches: Iterator[Any]) -> Iterator[Any]:
             pending, cells = [], 0
     if pending:
         yield pa.Table.from_batches(pending)
+
+
+def as_matrix(frame: Any) -> Array | None:
+    """Return a frame of one dtype as one array, if that is a view or a small copy."""
+    package, small = library(frame)[0], frame.shape[0] * frame.shape[1] <= SMALL_CELLS
+    if package == "pyarrow" or len(dtypes := set(frame.dtypes)) != 1:
+        return None
+    if package == "polars":
+        return frame.to_numpy() if small and dtypes.pop().is_float() else None
+    if dtypes.pop() not in READABLE:
+        return None
+    return (
+        frame.to_numpy()
+        if small or np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy())
+        else None
+    )
 
 
 def series_column(series: Any) -> Column:

@@ -1,4 +1,4 @@
-"""The container: an uncompressed `.npz` of float64 arrays, with a JSON header. Loading runs no code."""
+"""The container: an uncompressed `.npz` of float64 arrays, with a JSON header."""
 
 import json
 import math
@@ -46,7 +46,8 @@ class Archive:
         self.header: dict[str, Any] = json.loads(file.read(HEADER))
         if (version := self.header["version"]) != VERSION:
             raise DataError(
-                f"its format is version {version!r}, and this fastlin reads up to {VERSION}. Upgrade fastlin"
+                f"its format is version {version!r}, and this fastlin reads up to {VERSION}. "
+                "Upgrade fastlin"
             )
 
     def array(self, name: str, *shape: int) -> Floats:
@@ -61,9 +62,8 @@ class Archive:
                 np.dtype("<f8"),
             ) or member.file_size != stream.tell() + 8 * math.prod(shape):
                 raise ValueError(f"{name} does not have the size that the header implies")
-            return (
-                np.frombuffer(stream.read(), "<f8").astype(np.float64).reshape(shape)
-            )  # the read checks the CRC
+            # The read checks the CRC.
+            return np.frombuffer(stream.read(), "<f8").astype(np.float64).reshape(shape)
 
 
 def write(path: PathLike, header: dict[str, Any], arrays: dict[str, Floats]) -> None:

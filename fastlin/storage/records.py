@@ -207,17 +207,16 @@ def _terms(terms: Terms) -> Record:
 
 
 def _label(label: Any) -> Any:
+    # JSON has no infinity.
     return (
         {"float": repr(label)} if isinstance(label, float) and not math.isfinite(label) else label
-    )  # JSON has no infinity
+    )
 
 
 def _read_terms(record: Record) -> Terms:
-    features, targets, degree = (
-        tuple(record["features"]),
-        tuple(record["targets"]),
-        record["degree"],
-    )
+    features = tuple(record["features"])
+    targets = tuple(record["targets"])
+    degree = record["degree"]
     stored = record["levels"]
     levels = {
         name: tuple(float(v["float"]) if isinstance(v, dict) else v for v in stored[name])
