@@ -162,6 +162,10 @@ def test_extreme_magnitudes_name_their_column(scale, n):
         fastlin.Ridge().fit(np.column_stack([np.arange(n), x * scale]), x)
     with pytest.raises(fastlin.DataError, match="'y'.*too (large|small)"):
         fastlin.Ridge().fit(x[:, None], x * scale)
+    with pytest.raises(fastlin.DataError, match="'x0'.*too (large|small)"):
+        fastlin.GDRegressor().fit(x[:, None] * scale, x)
+    with pytest.raises(fastlin.DataError, match="y'.*too (large|small)"):
+        fastlin.r2_score(x * scale, x * scale / 2)
 
 
 @pytest.mark.parametrize("scale", [1e120, 1e-120])

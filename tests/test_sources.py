@@ -207,6 +207,11 @@ def test_a_level_with_no_weight_does_not_exist(towns):
     assert model.categories_ == {"town": ["Graz", "Oslo"]}
 
 
+def test_intervals_are_named_as_pandas_names_them(towns):
+    model = fastlin.Ridge().fit(pd.DataFrame({"n": pd.cut(towns.n, [0, 5, 10])}), towns.y)
+    assert list(model.term_names_) == ["n[(0, 5]]", "n[(5, 10]]"]
+
+
 def test_too_many_levels_are_refused():
     ids = pd.DataFrame({"id": np.arange(300_000), "y": 1.0})
     with pytest.raises(fastlin.DataError, match="'id' has 300,000 levels"):

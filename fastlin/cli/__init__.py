@@ -1,5 +1,6 @@
 """The `fastlin` command."""
 
+import io
 import os
 import re
 import sys
@@ -18,6 +19,8 @@ _KEYWORDS = (
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Bad input prints one line, and the exit status is not zero."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must print in any locale
+        sys.stdout.reconfigure(errors="replace")
     args = make_parser().parse_args(argv)
     try:
         with warnings.catch_warnings():
@@ -37,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _report(kind: str, message: str) -> None:
     """Print a message on one line, with Python's keywords spelt as options."""
+    message = message.replace("In a scan, declare", "Declare")
     message = re.sub(
         r"read the data with fastlin\.scan\(\.\.\., (missing='drop')\)", r"pass \1", message
     )

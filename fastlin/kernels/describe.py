@@ -10,7 +10,7 @@ import numpy as np
 
 from fastlin.kernels.jit import Index, OutMatrix, OutVector, Vector, helper, kernel
 from fastlin.kernels.pack import Feed, pack
-from fastlin.kernels.vectors import dot, weighted_sums
+from fastlin.kernels.vectors import UNDERFLOW, dot, weighted_sums
 
 # How many standard deviations a shift may lie from the mean. Powers magnify the distance.
 SLACK, POLYNOMIAL_SLACK = 4.0, 0.5
@@ -61,6 +61,9 @@ def absorb(feed: Feed, rows: int, start: Index, stats: OutMatrix) -> None:
         # Deviations from one of the values are exactly zero for a constant.
         values: OutVector = feed.panel[start + j]
         first, second = weighted_sums(values, weights, values[heaviest], rows)
+        if second == 0.0:
+            for r in range(rows):
+                second = UNDERFLOW if values[r] != values[heaviest] and weights[r] else second
         stats[2, j] += second
         if weight != 0.0:
             gap = values[heaviest] + first / weight - stats[1, j]

@@ -11,9 +11,7 @@ from fastlin.kernels.double_double import add_at, multiply
 from fastlin.kernels.jit import IndexTable, Indices, OutStack, OutVector, Stack, helper, kernel
 from fastlin.kernels.pack import Feed, pack
 from fastlin.kernels.tiles import FAST_HEIGHT, PRECISE_HEIGHT, STRIP, fast_tile, precise_tile
-from fastlin.kernels.vectors import dot
-
-UNDERFLOW = 1e-300  # stands in for a sum of squares that is not zero but rounds to it
+from fastlin.kernels.vectors import UNDERFLOW, dot
 
 
 @kernel

@@ -3,6 +3,8 @@
 from fastlin.kernels.jit import OutVector, Vector, reduction
 from fastlin.kernels.simd import Code, Value, emitted
 
+UNDERFLOW = 1e-300  # stands in for a sum of squares that is not zero but rounds to it
+
 
 @emitted
 def fma(code: Code, a: Value, b: Value, c: Value) -> Value:

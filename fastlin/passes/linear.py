@@ -125,7 +125,7 @@ class Linear:
             return functools.reduce(Errors.merged, each, Errors(zeros, Spread(0.0, zeros, zeros)))
 
         errors = source.reduce(work, Errors.merged)
-        require_rows(errors.targets)
+        require_rows(errors.targets).require_range(self.terms.schema.targets)
         return errors
 
     def _prepare(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from fastlin.runtime import threads
 from fastlin.sources.chunk import Chunk
 
 SAMPLE_ROWS = 64
+SMALLEST_SUM = 1e-270  # below this, the low parts of sums of squares underflow
+TOO_SMALL = "the values are too small to square in float64. Rescale them"
 TOO_LARGE = "the values are too large to square in float64. Rescale them"
 
 
@@ -44,6 +47,11 @@ class Spread(NamedTuple):
         gap, share = light.mean - heavy.mean, light.weight / (self.weight + other.weight)
         scatter = self.scatter + other.scatter + heavy.weight * share * gap * gap
         return Spread(self.weight + other.weight, heavy.mean + share * gap, scatter)
+
+    def require_range(self, names: Sequence[str]) -> None:
+        """Refuse a column whose squares underflow, which would make it look constant."""
+        for column in ((self.scatter > 0) & (self.scatter < SMALLEST_SUM)).nonzero()[0]:
+            raise DataError(f"column {names[column]!r}: {TOO_SMALL}")
 
     def moved(self, offset: Floats) -> Spread:
         """Return the statistics with `offset` added to every value."""

@@ -87,6 +87,11 @@ class Terms:
         ]
         return ["intercept", *monomials, *indicators, *self.schema.targets]
 
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """The numeric features, then the targets."""
+        return self.schema.numeric + self.schema.targets
+
     def keys(self) -> list[object]:
         """Return what identifies each term in any layout, whatever the order of the features."""
         features = self.schema.numeric

@@ -78,6 +78,7 @@ def resume(source: Source, plan: Plan, state: Descent | None) -> Descent | None:
             if survey.n_rows == before.n_rows:
                 stepper.state.survey = survey
                 continue
+            survey.spread.require_range(survey.terms.input_names)
             stepper.adopt(survey)
             stepper.step(chunk, survey.n_rows)
             # A batch can wait for the next chunk only if the scales hold still.

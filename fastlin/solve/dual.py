@@ -33,6 +33,7 @@ class Dual:
         self.p, zero = self.terms.n_numeric, np.zeros(self.terms.size - 1)
         each = (describe(chunk, self.terms, zero) for chunk in chunks)
         self.spread = require_rows(functools.reduce(Spread.pooled, each))
+        self.spread.require_range(self.terms.input_names)
         self.chunk = _join(chunks)
         self.n_rows, self.rows = self.chunk.length, np.arange(self.chunk.length)
         penalty = Penalty(self.terms, zero, self.spread if objective.standardize else None)

@@ -17,10 +17,9 @@ from fastlin.linalg.ldl import Factor, PivotedLDL, factorise
 from fastlin.linalg.projection import project_out
 from fastlin.passes.gram import Gram
 from fastlin.passes.linear import require_rows
+from fastlin.passes.spread import SMALLEST_SUM, TOO_SMALL
 from fastlin.runtime import blas
 from fastlin.solve.objective import Objective, Penalty, Solution, Training
-
-SMALLEST_SUM = 1e-270  # below this, the low parts of the sums underflow
 
 
 class NormalEquations:
@@ -164,6 +163,4 @@ def _require_range(gram: Gram) -> None:
     for term in (hi.diagonal() < SMALLEST_SUM).nonzero()[0]:
         if hi[term, : gram.terms.n_coef].any() or hi[term, term]:
             name = gram.terms.names[term] if term else "sample_weight"
-            raise DataError(
-                f"column {name!r}: the values are too small to square in float64. Rescale them"
-            )
+            raise DataError(f"column {name!r}: {TOO_SMALL}")

@@ -33,6 +33,7 @@ class SubspaceDescent:
         self.batching = batching
         self.alpha = objective.alpha[0]
         terms, spread = survey.terms, survey.spread
+        spread.require_range(terms.input_names)
         self.terms, self.shift, self.weight = terms, spread.mean, spread.weight
         self.penalty = Penalty(
             terms, self.shift, spread.moved(-self.shift) if objective.standardize else None

@@ -18,7 +18,7 @@ def as_array(value: Any, name: str) -> Column:
     if isinstance(value, str | os.PathLike):
         if not os.fspath(value).endswith(".npy"):
             raise DataError(
-                f"{name} is a path. To read a table, pass fastlin.scan(path, target=...)"
+                f"{name} is text. For a file or a column's name, use fastlin.scan(source, target)"
             )
         try:
             return np.load(value, mmap_mode="r")

@@ -103,6 +103,7 @@ class Chunk:
     rows: range | Ints  # those in use, in the order to visit them
     place: Place
     coarsest: float = 0.0  # the epsilon of features that had to be widened to be read
+    weight_name: str = "sample_weight"
 
     def take(self, positions: slice | Ints) -> Chunk:
         """Return the same arrays with only some of the rows in use."""
@@ -164,7 +165,7 @@ class Chunk:
         names = [
             *self.schema.numeric,
             *self.schema.targets[: sum(map(width, self.y))],
-            "sample_weight",
+            self.weight_name,
         ]
         for segment in self.segments(1 + (1 << 20) // len(names)):
             values = np.column_stack(

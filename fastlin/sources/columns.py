@@ -1,6 +1,7 @@
 """One column, from any library, as numbers or as labels."""
 
 import numbers
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -90,7 +91,7 @@ def canonical(labels: Iterable[Any]) -> list[Any]:
     def convert(label: Any) -> Label | None:
         if label is None:
             return None
-        text = str(label)
+        text = unicodedata.normalize("NFC", str(label))
         if text.removeprefix("-").isdecimal() and len(text) < 40 and text == str(int(text)):
             return int(text)
         if is_number(text) and (isinstance(label, numbers.Number) or text == repr(float(text))):
@@ -114,7 +115,7 @@ def not_a_number(cell: str, name: str, value: Any) -> DataError:
     """Return the error for text or a date where a number should be."""
     return DataTypeError(
         f"{cell}: {str(value)[:60]!r} is not a number. "
-        f"Declare the column with categorical=[{name!r}], "
+        f"In a scan, declare the column with categorical=[{name!r}], "
         "leave it out with features=[...], or list the value in na_values"
     )
 

@@ -63,7 +63,7 @@ class Header(NamedTuple):
 
 def find_header(head: bytes, known: list[str], options: CsvOptions, place: Place) -> Header:
     """Return the first line that holds the most known names as fields, under any separator."""
-    if b"\0" in head[:200] or head.startswith(b"PK\x03\x04"):
+    if b"\0" in head[:4] or head.startswith(b"PK\x03\x04"):
         raise place.error(
             "is not Parquet, Arrow or UTF-8 text. If it is UTF-16, pass encoding='utf-16'"
         )

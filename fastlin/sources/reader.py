@@ -198,9 +198,12 @@ class Reader:
             X = [by_name[name] for name in schema.numeric]
             labelled = [by_name[name] for name in schema.categorical]
         X, y, weight = list(map(unwrapped, X)), list(map(unwrapped, y)), unwrapped(weight)
+        weight_name = roles.weight or "sample_weight"
         plain = not labelled and groups is None and not roles.drop and not roles.na_values
         if plain and all(map(is_readable, [*X, *y] if weight is None else [*X, *y, weight])):
-            yield Chunk(schema, X, y, weight, [], None, n_rows, range(n_rows), place)
+            yield Chunk(
+                schema, X, y, weight, [], None, n_rows, range(n_rows), place, 0.0, weight_name
+            )
             return
 
         halves = [str(getattr(part, "dtype", None) or part.type) for part in X]
@@ -213,11 +216,7 @@ class Reader:
         )
         for rows in _windows(features[0], len(schema.features) + len(schema.targets)):
             at = place.skip(rows.start)
-            weights = (
-                []
-                if weight is None
-                else self._numbers([weight], (roles.weight or "sample_weight",), rows, at)
-            )
+            weights = [] if weight is None else self._numbers([weight], (weight_name,), rows, at)
             chunk = Chunk(
                 schema,
                 self._numbers(X, schema.numeric, rows, at),
@@ -229,6 +228,7 @@ class Reader:
                 range(rows.stop - rows.start),
                 at,
                 coarsest,
+                weight_name,
             )
             yield self._without_missing(chunk)
 

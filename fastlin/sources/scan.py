@@ -176,9 +176,9 @@ def _read_stream(stream: Any, reader: Reader) -> Iterator[Chunk]:
         yield from reader.table(open_table(stream, Place()))
     elif _is_query(stream):
         yield from threads.read_ahead(reader.table(open_table(stream, Place())))
-    elif not isinstance(stream, Iterable):
+    elif not isinstance(stream, Iterable) or isinstance(stream, Mapping | bytes):
         raise DataError(
-            f"cannot scan a {type(stream).__name__}: it is not a path, a table or an iterable"
+            f"cannot scan a {type(stream).__name__}: it is not a path, a table or a stream"
         )
     else:
         # No reading ahead: a generator may refill one buffer, or be bound to its thread.

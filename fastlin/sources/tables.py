@@ -148,6 +148,8 @@ def series_column(series: Any) -> Column:
         return series.to_frame().to_arrow().column(0)
     import pyarrow as pa
 
+    if series.dtype.name == "category" and series.cat.categories.dtype.kind == "O":
+        series = series.cat.rename_categories(str)  # intervals, or mixed types
     try:
         return pa.array(series, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError, TypeError) as error:
