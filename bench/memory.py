@@ -20,7 +20,8 @@ from bench import peers
 ALLOWED = 2_000_000_000
 SCAN = "print(fastlin.LinearRegression().fit(fastlin.scan(sys.argv[1], 'y')).n_samples_seen_)"
 DESCENT = (
-    "X = numpy.load(sys.argv[1], mmap_mode='r'); y = X[:, :100].sum(axis=1) + numpy.sin(range(len(X)));"
+    "X = numpy.load(sys.argv[1], mmap_mode='r'); y = X[:, "
+    ":100].sum(axis=1) + numpy.sin(range(len(X)));"
     "model = fastlin.GDRegressor(1.0).fit(X, y); assert model.converged_; print(len(X))"
 )
 
@@ -39,7 +40,8 @@ def measure(case, code, path, allowed=None):
     seconds, rows = time.perf_counter() - start, int(process.stdout.read())
     size = Path(path).stat().st_size / 1e9
     print(
-        f"| {case} | {rows:,} | {size:.1f} | {seconds:.1f} | {resident / 1e6:.0f} | {private / 1e6:.0f} |"
+        f"| {case} | {rows:,} | {size:.1f} | {seconds:.1f} | {resident / 1e6:.0f} | "
+        f"{private / 1e6:.0f} |"
     )
 
 

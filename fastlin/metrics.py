@@ -12,7 +12,7 @@ from fastlin.passes.spread import sample_inputs, settle
 from fastlin.passes.terms import Terms
 from fastlin.sources.arrays import as_array
 from fastlin.sources.chunk import Schema, default_names
-from fastlin.sources.reader import Request
+from fastlin.sources.roles import Request
 from fastlin.sources.scan import open_source
 
 GROUP = 16  # targets scored together: the kernel's work grows with the square

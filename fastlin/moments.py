@@ -22,7 +22,7 @@ from fastlin.solve.normal import NormalEquations
 from fastlin.solve.objective import Objective, raw_coefficients
 from fastlin.solve.path import bands
 from fastlin.sources.chunk import default_names
-from fastlin.sources.reader import Request
+from fastlin.sources.roles import Request
 from fastlin.sources.scan import open_source
 from fastlin.storage import archive
 from fastlin.storage.atomic import PathLike

@@ -1,7 +1,6 @@
 """Tables, streams, Parquet and stored arrays give the same fit as arrays in memory."""
 
 import duckdb
-import h5py
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -11,14 +10,14 @@ import pytest
 import zarr
 
 import fastlin
-from fastlin.sources import reader
+from fastlin.sources import cutting
 from tests import reference
 from tests.reference import assert_fit, lstsq
 
 
 @pytest.fixture
 def frame(data, monkeypatch):
-    monkeypatch.setattr(reader, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(cutting, "CHUNK_CELLS", 1)
     return pd.DataFrame(data[0], columns=["a", 'b "2"', "^c.*$", "d"]).assign(y=data[1])
 
 
@@ -102,6 +101,7 @@ def test_a_generator_may_reuse_its_buffer(data):
 @pytest.mark.usefixtures("frame")
 def test_stored_arrays(data, tmp_path):
     X, y = data
+    h5py = pytest.importorskip("h5py")
     np.save(tmp_path / "X.npy", X)
     with h5py.File(tmp_path / "d.h5", "w") as file:
         hdf5 = file.create_dataset("X", data=X, chunks=(64, 2)), file.create_dataset("y", data=y)
@@ -225,6 +225,13 @@ def test_a_folder_as_spark_writes_it(towns, tmp_path):
     expected = fastlin.Ridge().fit(fastlin.scan(towns, "y", categorical="town"))
     for source in (tmp_path / "t", tmp_path / "t" / "*", tmp_path / "t" / "**" / "*.parquet"):
         assert_fit(fastlin.Ridge().fit(fastlin.scan(source, "y", categorical="town")), expected)
+
+
+def test_predicting_from_folder_names_alone(towns, tmp_path):
+    pq.write_to_dataset(pa.table(towns), tmp_path, ["town"])
+    scan = fastlin.scan(tmp_path, "y", ["town"], categorical="town")
+    predicted = fastlin.LinearRegression().fit(scan).predict(scan)
+    np.testing.assert_allclose(predicted[::200], towns.groupby("town").y.mean())
 
 
 def test_errors_name_the_file_and_column(towns, tmp_path):

@@ -20,7 +20,7 @@ from fastlin.runtime import blas
 from fastlin.runtime.settings import Settings
 from fastlin.solve.objective import Objective, Solution
 from fastlin.sources.chunk import Label
-from fastlin.sources.reader import Request
+from fastlin.sources.roles import Request
 from fastlin.sources.scan import open_source
 from fastlin.sources.source import Source
 from fastlin.storage import archive

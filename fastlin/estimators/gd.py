@@ -13,7 +13,7 @@ from fastlin.moments import Moments
 from fastlin.passes.epoch import Batching
 from fastlin.solve import descent
 from fastlin.solve.descent import Plan
-from fastlin.solve.stepwise import Descent
+from fastlin.solve.descent_state import Descent
 
 BATCH_SIZE = 32
 

@@ -15,8 +15,9 @@ from fastlin.moments import Moments
 from fastlin.passes.accumulate import gather
 from fastlin.passes.folds import MAX_FOLDS, Folds, gather_folds
 from fastlin.passes.linear import require_rows
+from fastlin.solve.leave_one_out import leave_one_out
 from fastlin.solve.objective import Search
-from fastlin.solve.validation import Grid, k_fold, leave_one_out
+from fastlin.solve.validation import Grid, k_fold
 from fastlin.sources.chunk import Array
 
 

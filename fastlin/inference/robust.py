@@ -39,14 +39,10 @@ class Clusters:
 
     def add(self, labels: list[Label], scores: Floats) -> Clusters:
         """Add scores to those of their clusters."""
-        rows = np.array(
-            [self.slots.setdefault(label, len(self.slots)) for label in labels], np.int64
-        )
-        if len(self.slots) > len(self.scores):
-            self.scores = np.pad(
-                self.scores,
-                ((0, max(len(self.slots) - len(self.scores), len(self.scores) // 2)), (0, 0)),
-            )
+        slots = [self.slots.setdefault(label, len(self.slots)) for label in labels]
+        rows, room = np.array(slots, np.int64), len(self.scores)
+        if len(self.slots) > room:
+            self.scores = np.pad(self.scores, ((0, max(len(self.slots) - room, room // 2)), (0, 0)))
         if len(np.unique(rows)) == len(rows):
             self.scores[rows] += scores
         else:  # two spellings of one label
@@ -105,14 +101,8 @@ def sandwich(inference: Inference, source: Source, cov_type: str, clustered: boo
     n, df = gram.n_rows, inference.df_residual if inference.df_residual > 0 else np.nan
     if not clustered:
         factor = n / df if cov_type == "HC1" else 1.0
-        return [
-            Meat(
-                factor * inference.in_basis(meat.rebased(gram.shift).sums),
-                inference.df_residual,
-                cov_type,
-            )
-            for meat in sums
-        ]
+        meats = [factor * inference.in_basis(meat.rebased(gram.shift).sums) for meat in sums]
+        return [Meat(meat, inference.df_residual, cov_type) for meat in meats]
     if (g := len(sums[0].slots)) < 2:
         raise DataError("clustered errors need at least two clusters")
     whitened = [clusters.scores[:g] @ inference.whitener.hi.T for clusters in sums]

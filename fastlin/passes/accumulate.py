@@ -9,7 +9,7 @@ import dataclasses
 
 import numpy as np
 
-from fastlin.errors import DataError
+from fastlin.kernels.jit import Floats
 from fastlin.linalg.cholesky import Cholesky
 from fastlin.passes.gram import Gram
 from fastlin.passes.products import add_products, row_cost
@@ -30,17 +30,13 @@ def gather(
     source: Source, degree: int, interaction_only: bool, start: Gram | None = None
 ) -> Gram | None:
     """Return `start` with the source's rows added, or None if there are no chunks at all."""
-    if start and (start.terms.degree, start.terms.interaction_only) != (degree, interaction_only):
-        raise DataError(
-            "degree and interaction_only cannot change between calls of partial_fit. "
-            "Call fit to start anew"
-        )
+    if start:
+        start.terms.require_degree(degree, interaction_only)
 
     def work(part: Source, gram: Gram | None) -> Gram | None:
         for chunk in part:
-            gram = accumulate(
-                gram or Gram.empty(Terms(chunk.schema, degree, interaction_only)), chunk
-            )
+            gram = gram or Gram.empty(Terms(chunk.schema, degree, interaction_only))
+            gram = accumulate(gram, chunk)
             if dropped := chunk.length - len(chunk.rows):
                 gram = dataclasses.replace(gram, n_dropped=gram.n_dropped + dropped)
         return gram
@@ -55,17 +51,14 @@ def accumulate(gram: Gram, chunk: Chunk) -> Gram:
         return gram
     gram = gram.arranged(gram.terms.covering(chunk))
     size = gram.terms.size
-    if n_rows * row_cost(gram.terms) < SMALL_COST + size**3 / 100 * (
-        gram.headroom is None or gram.headroom < 1
-    ):
+    check_cost = 0 if gram.is_easy else size**3 / 100
+    if n_rows * row_cost(gram.terms) < SMALL_COST + check_cost:
         return _add(gram, chunk, precise=True)
     while done < n_rows:
         segment = chunk.take(slice(done, done + _segment_rows(gram, n_rows - done)))
-        precise = gram.n_rows + len(segment.rows) <= size or (
-            gram.headroom is not None and gram.headroom < 1
-        )
+        precise = gram.is_hard or gram.n_rows + len(segment.rows) <= size
         total = _add(gram, segment, precise)
-        if total.headroom is None or total.headroom < 1:
+        if not total.is_easy:
             headroom = _headroom(total)
             if headroom < 1 and not precise:
                 total = _add(gram, segment, precise=True)
@@ -78,7 +71,7 @@ def _segment_rows(gram: Gram, left: int) -> int:
     """Keep a segment short where a wrong choice of tile is likely, and long otherwise."""
     size = gram.terms.size
     longest, probe = max(SEGMENT_CELLS // size, 64 * size), max(PROBE_ROWS, 4 * size)
-    if gram.headroom is not None and gram.headroom < 1:
+    if gram.is_hard:
         longest = min(longest, max(probe, 7 * gram.n_rows))
     elif not gram.n_rows and left >= 32 * probe:
         return probe
@@ -90,9 +83,7 @@ def _add(gram: Gram, chunk: Chunk, precise: bool) -> Gram:
     terms, shift, n_rows = gram.terms, gram.shift, len(chunk.rows)
     if n_rows > gram.n_rows and n_rows * row_cost(terms) > RETRY_COST:
         guess = sample_inputs(chunk, terms, shift)
-        shift = settle(
-            terms, shift, guess.pooled(gram.spread()) if gram.n_rows else guess, strictness=2
-        )
+        shift = settle(terms, shift, guess.pooled(gram.spread()), strictness=2)
     epsilon = np.maximum(gram.epsilon, chunk.epsilon)
     for _ in range(6):  # each attempt gains at least 26 bits of the mean
         base = gram.rebased(shift)
@@ -101,20 +92,22 @@ def _add(gram: Gram, chunk: Chunk, precise: bool) -> Gram:
         diagonal = sums.hi.diagonal()
         if np.count_nonzero(diagonal < LARGEST_SUM) < terms.size:
             column = int(np.argmin(diagonal < LARGEST_SUM))
-            chunk.refuse(
-                f"column {terms.names[column] if column else 'sample_weight'!r}: {TOO_LARGE}"
-            )
-        headroom = base.headroom
-        if headroom is not None and headroom >= 1:
-            # The total only grows, so the old bound holds, less the growth of the diagonal.
-            headroom *= np.divide(
-                base.sums.hi.diagonal(), diagonal, out=np.ones(terms.size), where=diagonal > 0
-            ).min()
-            headroom = headroom if headroom >= 1 else None
+            name = terms.names[column] if column else chunk.weight_name
+            chunk.refuse(f"column {name!r}: {TOO_LARGE}")
+        headroom = _inherited_headroom(base, diagonal)
         total = Gram(terms, shift, sums, epsilon, gram.n_rows + count, gram.n_dropped, headroom)
         if (shift := settle(terms, shift, total.spread())) is total.shift:
             break
     return total
+
+
+def _inherited_headroom(before: Gram, diagonal: Floats) -> float | None:
+    """Return what still holds of the last check. The total only grows, but so does its diagonal."""
+    if before.headroom is None or before.is_hard:
+        return before.headroom
+    grown = diagonal > 0
+    bound = before.headroom * (before.sums.hi.diagonal()[grown] / diagonal[grown]).min()
+    return float(bound) if bound >= 1 else None
 
 
 def _headroom(gram: Gram) -> float:

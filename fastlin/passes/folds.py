@@ -56,14 +56,10 @@ def gather_folds(
     start: Folds | None,
 ) -> Folds | None:
     """Return `start` with each of the source's rows added to its fold."""
-    if start and (start.terms.degree, start.terms.interaction_only, start.n_random) != (
-        degree,
-        interaction_only,
-        n_random,
-    ):
-        raise DataError(
-            "the degree and the kind of folds cannot change between calls of partial_fit"
-        )
+    if start:
+        start.terms.require_degree(degree, interaction_only)
+        if start.n_random != n_random:
+            raise DataError("the folds cannot change between calls of partial_fit")
     seed, offset = (start.seed, start.n_read) if start else (seed, 0)
 
     def work(part: Source, folds: Folds | None) -> Folds | None:

@@ -43,6 +43,16 @@ class Gram:
         """The total weight."""
         return float(self.sums.parts[0, 0, 0])
 
+    @property
+    def is_easy(self) -> bool:
+        """Whether the fast tile is known to be enough."""
+        return self.headroom is not None and self.headroom >= 1
+
+    @property
+    def is_hard(self) -> bool:
+        """Whether the last check called for the precise tile."""
+        return self.headroom is not None and self.headroom < 1
+
     def spread(self) -> Spread:
         """Return the statistics of the inputs, about the shift."""
         inputs, hi = self.terms.expansion.inputs, self.sums.hi
@@ -102,8 +112,7 @@ class Gram:
 
     def _aligned_with(self, other: Gram) -> tuple[Gram, Gram]:
         mine, theirs = self.terms, other.terms
-        if (mine.degree, mine.interaction_only) != (theirs.degree, theirs.interaction_only):
-            raise DataError("moments merge only if they have the same degree and interaction_only")
+        mine.require_degree(theirs.degree, theirs.interaction_only)
         ours, others = mine.schema, theirs.schema
         if ours == others and mine.levels == theirs.levels:
             return self, other

@@ -25,21 +25,17 @@ _NO_FETCHES = np.zeros((1, 3), np.int64)
 
 def row_cost(terms: Terms) -> float:
     """Estimate the cycles that the fast tile takes for a row."""
-    n_packed = terms.n_dense + terms.n_targets
-    return (
-        terms.n_dense * (terms.n_dense + 2 * terms.n_targets) / 14
-        + n_packed * (1 + 6 * len(terms.levels))
-        + 2
-    )
+    tiles = terms.n_dense * (terms.n_dense + 2 * terms.n_targets) / 14
+    return tiles + terms.n_packed * (1 + 6 * len(terms.levels)) + 2
 
 
 def add_products(chunk: Chunk, terms: Terms, shift: Floats, precise: bool, total: DD) -> int:
     """Add the chunk's sums of products to `total`, and return its rows of positive weight."""
-    n_dense = terms.n_dense
-    n_packed = terms.n_dense + terms.n_targets
-    n_levels = terms.n_coef - terms.n_dense
+    n_dense, n_packed, n_levels = terms.n_dense, terms.n_packed, terms.n_coef - terms.n_dense
     feeder = Feeder(chunk, terms, shift, NARROW_BLOCK if n_packed <= NARROW else BLOCK)
     cost, padded = row_cost(terms) * (PRECISE_COST if precise else 1), round_up(n_packed, STRIP)
+
+    # Threads take parts of the rows while their own sums are small, and then shares of the tiles.
     n_threads = threads.worthwhile(cost * len(feeder.rows) - 20 * n_levels * terms.size)
     most = min(SCRATCH_BYTES // (16 * terms.size**2), len(feeder.rows) // feeder.block)
     parts = threads.divide(feeder.rows, max(1, min(n_threads, most)))
@@ -65,9 +61,8 @@ def add_products(chunk: Chunk, terms: Terms, shift: Floats, precise: bool, total
         for part in range(len(parts))
         for share in range(n_shares)
     ]
-    counts = threads.run(
-        tasks, [part for part in parts for _ in range(n_shares)], cost / n_shares, len(feeder.rows)
-    )
+    rows = [part for part in parts for _ in range(n_shares)]
+    counts = threads.run(tasks, rows, cost / n_shares, len(feeder.rows), feeder.block)
     for strips in sums:
         kernels.collect(strips, n_dense, n_packed, total.parts)
     if n_levels:

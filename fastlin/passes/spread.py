@@ -51,7 +51,7 @@ class Spread(NamedTuple):
     def require_range(self, names: Sequence[str]) -> None:
         """Refuse a column whose squares underflow, which would make it look constant."""
         for column in ((self.scatter > 0) & (self.scatter < SMALLEST_SUM)).nonzero()[0]:
-            raise DataError(f"column {names[column]!r}: {TOO_SMALL}")
+            raise DataError(f"column {names[int(column)]!r}: {TOO_SMALL}")
 
     def moved(self, offset: Floats) -> Spread:
         """Return the statistics with `offset` added to every value."""

@@ -52,6 +52,7 @@ class Terms:
             self.n_dense = math.comb(self.n_numeric + degree, degree)
         self.n_coef = self.n_dense + sum(map(len, self.levels.values()))
         self.size = self.n_coef + self.n_targets
+        self.n_packed = self.n_dense + self.n_targets  # all but the indicators
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Terms, (self.schema, self.degree, self.interaction_only, self.levels)
@@ -169,6 +170,14 @@ class Terms:
         Only one factor of each monomial moves, so the basis stays well-conditioned.
         """
         return BasisChange(self.expansion.anchor_steps, DD.difference(shift, origin))
+
+    def require_degree(self, degree: int, interaction_only: bool) -> None:
+        """Refuse to combine with terms of another expansion."""
+        if (degree, interaction_only) != (self.degree, self.interaction_only):
+            raise DataError(
+                f"the earlier rows were taken with degree={self.degree} and "
+                f"interaction_only={self.interaction_only}, which cannot change without a new fit"
+            )
 
     def require_room(self, n_bytes: int) -> None:
         """Refuse a model whose state would not fit in memory."""

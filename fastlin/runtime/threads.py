@@ -73,9 +73,10 @@ def run(
     parts: Sequence[range],
     row_cost: float,
     progress_rows: int = 0,
+    unit: int = 64,
 ) -> list[T]:
-    """Run each task on a thread of its own, over slices of its part, and return the results."""
-    step = max(64, int(SLICE_COST / row_cost) // 64 * 64)
+    """Run each task on a thread of its own, over slices of its part that are whole units."""
+    step = max(1, int(SLICE_COST / row_cost) // unit) * unit
     if len(tasks) == 1 and len(parts[0]) <= step:
         return [tasks[0]([(parts[0].start, parts[0].stop)])]
     stopped = threading.Event()

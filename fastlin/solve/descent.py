@@ -12,8 +12,9 @@ from fastlin.passes.epoch import Batching, Survey
 from fastlin.passes.linear import require_rows
 from fastlin.passes.terms import Terms
 from fastlin.runtime import progress
+from fastlin.solve.descent_state import Descent
 from fastlin.solve.objective import Objective, Solution, Training, as_residuals
-from fastlin.solve.stepwise import Descent, Stepper
+from fastlin.solve.stepwise import Online, Stepper, Textbook
 from fastlin.solve.subspace import SubspaceDescent
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.source import Source
@@ -33,6 +34,14 @@ class Plan(NamedTuple):
     max_epochs: int
     tol: float
 
+    def stepper(self, state: Descent | None, chunk: Chunk, survey: Survey | None = None) -> Stepper:
+        """Return a pass of steps from a state, or else from zero on the chunk's columns."""
+        if not state:
+            survey = survey or Survey.empty(Terms(chunk.schema, self.degree, self.interaction_only))
+            state = Descent.start(survey, self.batching.seed)
+        start = state, self.objective, self.batching._replace(seed=state.seed)
+        return Textbook(*start, self.rate) if self.rate else Online(*start)
+
 
 def descend(source: Source, plan: Plan, n_rows: int | None) -> tuple[Descent, Training | None]:
     """Run epochs from zero until the objective settles. `n_rows` saves a pass, if it is known."""
@@ -40,18 +49,10 @@ def descend(source: Source, plan: Plan, n_rows: int | None) -> tuple[Descent, Tr
         state, training = require_rows(resume(source, plan, None)), None
     else:
         source.require_passes("Gradient descent with max_epochs above 1")
-        survey = None
-        if (
-            plan.rate is None
-            or plan.objective.standardize
-            or (plan.objective.alpha[0] and n_rows is None)
-        ):
-            survey = require_rows(epoch.survey(source, plan.degree, plan.interaction_only))
-        state, rss, tss = (
-            _automatic(source, plan, survey)
-            if survey and plan.rate is None
-            else _textbook(source, plan, survey, n_rows)
-        )
+        if plan.rate is None:
+            state, rss, tss = _automatic(source, plan)
+        else:
+            state, rss, tss = _textbook(source, plan, n_rows)
         training = Training(rss, tss, tss - rss)
     if plan.tol and not state.converged:
         warn(
@@ -68,11 +69,7 @@ def resume(source: Source, plan: Plan, state: Descent | None) -> Descent | None:
     def work(part: Source, carried: tuple[Stepper | None, Floats]) -> tuple[Stepper | None, Floats]:
         stepper, rss = carried
         for chunk in part:
-            if not stepper:
-                start = state or _blank(chunk, plan)
-                stepper = Stepper(
-                    start, plan.objective, plan.rate, plan.batching._replace(seed=start.seed)
-                )
+            stepper = stepper or plan.stepper(state, chunk)
             before = stepper.state.survey
             survey = before.including(chunk)
             if survey.n_rows == before.n_rows:
@@ -87,14 +84,8 @@ def resume(source: Source, plan: Plan, state: Descent | None) -> Descent | None:
             rss = rss + _checked_errors(stepper, chunk)
         return stepper, rss
 
-    if state and (state.terms.degree, state.terms.interaction_only) != (
-        plan.degree,
-        plan.interaction_only,
-    ):
-        raise DataError(
-            "degree and interaction_only cannot change between calls of partial_fit. "
-            "Call fit to start anew"
-        )
+    if state:
+        state.terms.require_degree(plan.degree, plan.interaction_only)
     nothing: tuple[Stepper | None, Floats] = None, np.zeros(1)
     stepper, rss = source.fold(work, nothing)
     if not stepper or not stepper.walk:
@@ -115,7 +106,8 @@ def solution_of(state: Descent, objective: Objective) -> Solution:
     return Solution.of(objective, state.terms, state.shift, as_residuals(state.terms, coef))
 
 
-def _automatic(source: Source, plan: Plan, survey: Survey) -> tuple[Descent, Floats, Floats]:
+def _automatic(source: Source, plan: Plan) -> tuple[Descent, Floats, Floats]:
+    survey = require_rows(epoch.survey(source, plan.degree, plan.interaction_only))
     descent = SubspaceDescent(source, survey, plan.objective, plan.batching)
     losses, converged = [descent.initial], False
     while len(losses) <= plan.max_epochs and not converged:
@@ -128,20 +120,17 @@ def _automatic(source: Source, plan: Plan, survey: Survey) -> tuple[Descent, Flo
     return state, rss, survey.spread.scatter[survey.terms.n_numeric :]
 
 
-def _textbook(
-    source: Source, plan: Plan, survey: Survey | None, n_rows: int | None
-) -> tuple[Descent, Floats, Floats]:
+def _textbook(source: Source, plan: Plan, n_rows: int | None) -> tuple[Descent, Floats, Floats]:
     """Each epoch also measures the model that it began with, so the data is read once."""
+    survey = None
+    if plan.objective.standardize or (plan.objective.alpha[0] and n_rows is None):
+        survey = require_rows(epoch.survey(source, plan.degree, plan.interaction_only))
 
     def work(
         number: int, state: Descent | None, part: Source, stepper: Stepper | None
     ) -> Stepper | None:
         for c, chunk in enumerate(part):
-            if not stepper:
-                start = state or (
-                    Descent.start(survey, plan.batching.seed) if survey else _blank(chunk, plan)
-                )
-                stepper = Stepper(start, plan.objective, plan.rate, plan.batching)
+            stepper = stepper or plan.stepper(state, chunk, survey)
             if not state and not survey:  # levels and counts are learnt on the way
                 stepper.adopt(stepper.state.survey.counting(chunk), n_rows)
             elif not stepper.walk:
@@ -156,11 +145,8 @@ def _textbook(
         assert stepper and stepper.walk
         stepper.finish()
         state = stepper.state
-        losses.append(
-            state.penalised(
-                plan.objective, stepper.walk.squares[state.terms.n_targets :], stepper.start
-            )
-        )
+        rss = stepper.walk.squares[state.terms.n_targets :]
+        losses.append(state.penalised(plan.objective, rss, stepper.start))
         _require_progress(losses, stepper)
         if converged := _settled(losses, plan.tol):
             break
@@ -170,12 +156,6 @@ def _textbook(
     _require_progress(losses, stepper)
     state.losses, state.converged = tuple(losses[1:]), converged
     return state, errors.rss, errors.targets.scatter
-
-
-def _blank(chunk: Chunk, plan: Plan) -> Descent:
-    return Descent.start(
-        Survey.empty(Terms(chunk.schema, plan.degree, plan.interaction_only)), plan.batching.seed
-    )
 
 
 def _settled(losses: list[Floats] | list[float], tol: float) -> bool:
@@ -198,6 +178,6 @@ def _checked_errors(stepper: Stepper, chunk: Chunk) -> Floats:
     errors, n = state.linear.errors(chunk, stepper.divergence), state.terms.n_numeric
     seen, here = state.survey.spread, errors.targets
     zero_model = np.maximum((seen.variance + seen.mean**2)[n:], here.variance + here.mean**2)
-    if stepper.rate and (errors.rss > 10 * zero_model * here.weight).any():
+    if isinstance(stepper, Textbook) and (errors.rss > 10 * zero_model * here.weight).any():
         raise DataError(stepper.divergence)
     return errors.rss

@@ -25,6 +25,11 @@ def is_arrow(column: Column) -> bool:
     return hasattr(column, "null_count")
 
 
+def length(column: Column) -> int:
+    """Return the number of rows."""
+    return len(column) if is_arrow(column) else column.shape[0]
+
+
 def is_readable(column: Column) -> bool:
     """Tell whether kernels can read this in place."""
     return type(column) in (np.ndarray, np.memmap) and column.dtype in READABLE

@@ -18,7 +18,8 @@ from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats
 from fastlin.runtime.settings import Settings
 from fastlin.sources.chunk import Chunk, Place
-from fastlin.sources.reader import Reader, Request, Roles
+from fastlin.sources.reader import Reader
+from fastlin.sources.roles import Request, Roles
 from fastlin.sources.source import Source
 from fastlin.sources.tables import library, open_table
 

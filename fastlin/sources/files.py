@@ -127,7 +127,8 @@ def _with_partitions(table: Table, partitions: dict[str, str]) -> Table:
     added = {key: value for key, value in partitions.items() if key not in table.names}
 
     def read(names: list[str], labels: set[str]) -> Iterator[tuple[dict[str, Column], Place]]:
-        for columns, place in table.read([name for name in names if name not in added], labels):
+        stored = [name for name in names if name not in added] or [table.names[0]]  # for its length
+        for columns, place in table.read(stored, labels | (set(stored) - set(names))):
             length = len(next(iter(columns.values())))
             for name in added.keys() & names:
                 value = (

@@ -15,7 +15,8 @@ from fastlin.sources.chunk import Chunk, Place
 from fastlin.sources.columns import canonical
 from fastlin.sources.csv_header import CsvOptions
 from fastlin.sources.files import File, find_files, read_files
-from fastlin.sources.reader import Reader, Request, Roles
+from fastlin.sources.reader import Reader
+from fastlin.sources.roles import Request, Roles
 from fastlin.sources.source import Source
 from fastlin.sources.tables import is_table, library, open_table
 

@@ -16,8 +16,8 @@ from fastlin.passes.gram import Gram
 from fastlin.passes.linear import Linear
 from fastlin.passes.spread import Spread
 from fastlin.passes.terms import MAX_DEGREE, Terms
+from fastlin.solve.descent_state import Descent
 from fastlin.solve.objective import Objective, Search, Solution, Training
-from fastlin.solve.stepwise import Descent
 from fastlin.sources.chunk import Schema
 from fastlin.storage.archive import Archive
 
@@ -87,7 +87,7 @@ class Encoder:
         return {
             "terms": _terms(linear.terms),
             **solution.objective._asdict(),
-            "exact": bool(solution.training),
+            "has_training": bool(solution.training),
             "rank": solution.rank,
             "moments": solution.gram and self.gram(solution.gram, "model_moments"),
             "search": search
@@ -104,12 +104,13 @@ class Decoder:
     def __init__(self, archive: Archive) -> None:
         self.array = archive.array
         self._grams: dict[str, Gram] = {}
+        self._schema: Schema | None = None
 
     def state(self, record: Record) -> State:
         """Decode what a fit continues from."""
         if record["kind"] == "moments":
             return self.gram(record)
-        terms = _read_terms(record["terms"])
+        terms = self._terms(record["terms"])
         if record["kind"] == "folds":
             grams = {label: self.gram(gram) for label, gram in record["folds"]}
             return Folds(
@@ -148,7 +149,7 @@ class Decoder:
 
     def gram(self, record: Record) -> Gram:
         """Decode moments."""
-        name, terms, headroom = record["name"], _read_terms(record["terms"]), record["headroom"]
+        name, terms, headroom = record["name"], self._terms(record["terms"]), record["headroom"]
         if name not in self._grams:
             self._grams[name] = Gram(
                 terms,
@@ -163,7 +164,7 @@ class Decoder:
 
     def solution(self, record: Record) -> Solution:
         """Decode a fitted model."""
-        terms, search = _read_terms(record["terms"]), record["search"]
+        terms, search = self._terms(record["terms"]), record["search"]
         coef, raw = (
             self.array(f"model.{name}", terms.n_targets, terms.n_coef) for name in ("coef", "raw")
         )
@@ -182,12 +183,19 @@ class Decoder:
             Linear(terms, self.array("model.shift", terms.n_numeric + terms.n_targets), coef),
             raw,
             Training(*self.array("model.training", 3, terms.n_targets))
-            if record["exact"]
+            if record["has_training"]
             else None,
             self.gram(record["moments"]) if record["moments"] else None,
             None if record["rank"] is None else int(record["rank"]),
             search or None,
         )
+
+    def _terms(self, record: Record) -> Terms:
+        terms = _read_terms(record)
+        self._schema = self._schema or terms.schema
+        if terms.schema != self._schema:
+            raise ValueError("its parts do not have the same columns")
+        return terms
 
 
 def _pick(state: object, names: str) -> Record:

@@ -1,0 +1,58 @@
+"""The examples in the docs and docstrings run, and imports point one way."""
+
+import ast
+import doctest
+import importlib
+import pkgutil
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import fastlin
+
+ROOT = Path(__file__).parents[1]
+MODULES = [
+    m.name
+    for m in pkgutil.walk_packages(fastlin.__path__, "fastlin.")
+    if not m.name.endswith("__main__")
+]
+LAYERS = (
+    "errors kernels runtime linalg sources passes solve inference storage parameters metrics "
+    "moments estimators loading plot cli __main__"
+)
+
+
+@pytest.fixture(autouse=True)
+def _scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")
+
+
+def test_docstring_examples():
+    names = {"fastlin": fastlin, "np": np}
+    results = [doctest.testmod(importlib.import_module(name), extraglobs=names) for name in MODULES]
+    assert sum(result.attempted for result in results) > 30
+    assert sum(result.failed for result in results) == 0
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_pages(page):
+    result = doctest.testfile(str(ROOT / page), module_relative=False, encoding="utf-8")
+    assert result.attempted > 3
+    assert result.failed == 0
+
+
+def test_imports_point_one_way():
+    rank = {layer: k for k, layer in enumerate(LAYERS.split())}
+    upward = [
+        (name, node.module)
+        for name in MODULES
+        for node in ast.walk(ast.parse(Path(importlib.import_module(name).__file__).read_bytes()))
+        if isinstance(node, ast.ImportFrom)
+        and node.module.startswith("fastlin.")
+        and rank[node.module.split(".")[1]] > rank[name.split(".")[1]]
+    ]
+    assert upward == []
