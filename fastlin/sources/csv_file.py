@@ -176,4 +176,5 @@ class CsvFile:
 
 def _as_array(frame: pl.DataFrame, names: list[str]) -> Floats:
     """Return columns as one array, which costs far less than each column's many small pieces."""
-    return pl.DataFrame([frame.get_column(name) for name in names]).to_numpy(order="fortran")
+    columns = [frame.get_column(name) for name in names]
+    return pl.DataFrame(columns).to_numpy(order="fortran") if names else np.empty((0, 0))

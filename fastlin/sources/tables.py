@@ -69,7 +69,7 @@ def open_table(table: Any, place: Place) -> Table:
         import polars as pl
 
         def frames(names: list[str]) -> Iterator[Any]:
-            selected = table.select(pl.selectors.by_name(names))
+            selected = table.select(pl.nth([position[name] for name in names]))
             batches = (
                 selected.collect_batches(chunk_size=BATCH_ROWS)
                 if kind == "LazyFrame"
@@ -78,6 +78,7 @@ def open_table(table: Any, place: Place) -> Table:
             return (batch.to_arrow() for batch in batches)
 
         types = table.collect_schema()
+        position = {name: k for k, name in enumerate(types)}  # a name could be taken for a pattern
         dictionaries = [name for name, dtype in types.items() if dtype in (pl.Categorical, pl.Enum)]
         return Table(types.names(), dictionaries, _reader(frames, place), place)
     if is_table(table):
