@@ -116,7 +116,7 @@ class Regressor(Parameterised):
         --------
         >>> X, y = [[0], [1], [2], [3]], [0, 2, 1, 3]
         >>> fastlin.LinearRegression().fit(X, y).summary(X, y, cov_type="HC0").stderr.round(3)
-        array([0.424, 0.18 ])
+        array([0.431, 0.18 ])
         """
         from fastlin.inference.report import summarise
 
