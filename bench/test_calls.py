@@ -104,7 +104,9 @@ def test_summary_1Mx50(race, kind):
         return result.summary() and result.bse
 
     race(
-        lambda: fastlin.LinearRegression().fit(X, y).summary(**ours).stderr,
+        lambda: (
+            str(summary := fastlin.LinearRegression().fit(X, y).summary(**ours)) and summary.stderr
+        ),
         {"statsmodels": statsmodels},
         target=80 if kind == "classical" else 30,
         tolerance=1e-9,

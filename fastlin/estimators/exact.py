@@ -10,6 +10,7 @@ from fastlin.moments import Moments
 from fastlin.passes.accumulate import gather
 from fastlin.passes.gram import Gram
 from fastlin.passes.linear import require_rows
+from fastlin.runtime.settings import Settings
 from fastlin.solve.dual import LEAST_COLUMNS, Dual
 from fastlin.solve.normal import NormalEquations, solve
 from fastlin.solve.objective import Objective, Training
@@ -60,7 +61,8 @@ class ExactRegressor(Regressor):
 
     @property
     def _training(self) -> Training:
-        training = self._solution.training
+        with Settings(self.n_jobs):
+            training = self._solution.training
         assert training
         return training
 

@@ -87,7 +87,7 @@ class GDRegressor(Regressor):
                 source, plan, source.n_rows if sample_weight is None else None
             )
         solution = descent.solution_of(state, plan.objective)
-        solution.training, self._fit = training, Fit.of(state, solution)
+        solution.measured, self._fit = training, Fit.of(state, solution)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

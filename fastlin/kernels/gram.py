@@ -9,6 +9,7 @@ import numpy as np
 
 from fastlin.kernels.double_double import add_at, multiply
 from fastlin.kernels.jit import IndexTable, Indices, OutStack, OutVector, Stack, helper, kernel
+from fastlin.kernels.loads import LANES
 from fastlin.kernels.pack import Feed, pack
 from fastlin.kernels.tiles import FAST_HEIGHT, PRECISE_HEIGHT, STRIP, fast_tile, precise_tile
 from fastlin.kernels.vectors import UNDERFLOW, dot
@@ -46,9 +47,14 @@ def accumulate(
         t = 0
         for run in range(len(runs)):
             j, i, stop = runs[run, 0], runs[run, 1], runs[run, 2]
+            upcoming = np.int64(panel.ctypes.data) + (j + STRIP) * panel.strides[0]
             while i < stop:
                 ahead, pace = fetches[t, 0] + (top + rows) * fetches[t, 1], fetches[t, 2]
-                t = min(t + 1, len(fetches) - 1)
+                if t + 1 < len(fetches):
+                    t += 1
+                else:  # the data is on its way, so fetch the next strip, which may lie beyond L2
+                    ahead, pace = upcoming, 8
+                    upcoming += pace * padded // LANES
                 # A tile of height 1 cannot hide the FMA's latency, so avoid leaving one over.
                 height = (tallest + 1) // 2 if stop - i == tallest + 1 else min(tallest, stop - i)
                 if precise:

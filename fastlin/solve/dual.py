@@ -65,7 +65,7 @@ class Dual:
             dual[targets] = factor.solve(_reachable(y[targets], factor))
         solution, errors = self._primal(dual, precise), y - dual @ kernel
         rss, tss = errors.dots(errors).hi[:, 0], self.spread.scatter[self.p :]
-        solution.training = Training(rss, tss, tss - rss)
+        solution.measured = Training(rss, tss, tss - rss)
         solution.rank = plain.rank - self.objective.fit_intercept
         if not alpha:
             warn_rank(solution.rank, self.p, list(self.terms.schema.features))

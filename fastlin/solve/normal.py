@@ -4,6 +4,7 @@ A solution is a row over all the terms with -1 at its target, so that its produc
 data is the residual. Changes of basis and sums of squares then treat targets like any other term.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -128,7 +129,8 @@ def solve(gram: Gram, objective: Objective) -> Solution:
         else DD.join(found, 0)[np.argsort(np.concatenate([targets for _, targets in groups]))]
     )
     solution = Solution.of(objective, terms, gram.shift, residual)
-    solution.training, solution.gram, solution.rank = training(gram, residual), gram, rank
+    solution.gram, solution.rank = gram, rank
+    solution.measured = functools.partial(training, gram, residual)
     return solution
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -105,7 +106,7 @@ class Solution:
     objective: Objective
     linear: Linear
     raw: Floats  # for each target, the intercept and then the coefficients of the user's own terms
-    training: Training | None = None
+    measured: Training | Callable[[], Training] | None = None  # or how to, once it is asked for
     gram: Gram | None = None
     rank: int | None = None  # None until it is needed, if the solve did not reveal it
     search: Search | None = None
@@ -115,6 +116,13 @@ class Solution:
         """Make one from rows that hold shifted coefficients, and -1 at their own target."""
         raw = raw_coefficients(objective, terms, shift, residual)
         return Solution(objective, Linear(terms, shift, residual.hi[:, : terms.n_coef].copy()), raw)
+
+    @property
+    def training(self) -> Training | None:
+        """How well the model does on its own data, if that is known."""
+        if callable(self.measured):
+            self.measured = self.measured()
+        return self.measured
 
     @property
     def shown(self) -> Ints:
