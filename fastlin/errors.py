@@ -1,9 +1,6 @@
 """Errors and warnings."""
 
-import inspect
-import os
 import sys
-import warnings
 
 
 class DataError(ValueError):
@@ -38,14 +35,6 @@ def not_fitted(message: str) -> Exception:
     if sklearn := sys.modules.get("sklearn.exceptions"):
         return type("NotFittedError", (NotFittedError, sklearn.NotFittedError), {})(message)
     return NotFittedError(message)
-
-
-def warn(message: str, category: type[Warning]) -> None:
-    """Issue a warning that points at the user's own line."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
 
 
 def listing(names: list[str] | tuple[str, ...], most: int = 12) -> str:

@@ -83,11 +83,8 @@ class Regressor(Parameterised):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return R² on this data, averaged over the targets."""
         with self._settings():
-            return float(
-                scores_of(
-                    self._solution.linear.total_errors(self._open(X, y, sample_weight, target=True))
-                ).mean()
-            )
+            linear, source = self._solution.linear, self._open(X, y, sample_weight, target=True)
+            return float(scores_of(linear.total_errors(source)).mean())
 
     def summary(
         self,
@@ -123,18 +120,10 @@ class Regressor(Parameterised):
         def source() -> Source:
             return self._open(X, y, sample_weight, cluster, target=True)
 
-        fit, clustered = self._fitted, cluster is not None
+        fit, level, data = self._fitted, parameters.level(level), None if X is None else source
         with self._settings(), blas.limited(fit.terms.size):
-            counts = fit.n_rows, fit.n_dropped
-            return summarise(
-                self._solution,
-                self._method(),
-                counts,
-                parameters.level(level),
-                None if X is None else source,
-                cov_type,
-                clustered,
-            )
+            about = self._solution, self._method(), (fit.n_rows, fit.n_dropped)
+            return summarise(*about, level, data, cov_type, cluster is not None)
 
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Floats:
         """Return intervals for new observations of weight 1, or with `kind="mean"` for their means.

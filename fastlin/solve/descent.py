@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.errors import ConvergenceWarning, DataError, warn
+from fastlin.errors import ConvergenceWarning, DataError
 from fastlin.kernels.jit import Floats
 from fastlin.passes import epoch
 from fastlin.passes.epoch import Batching, Survey
 from fastlin.passes.linear import require_rows
 from fastlin.passes.terms import Terms
 from fastlin.runtime import progress
+from fastlin.runtime.notices import warn
 from fastlin.solve.descent_state import Descent
 from fastlin.solve.objective import Objective, Solution, Training, as_residuals
 from fastlin.solve.stepwise import Online, Stepper, Textbook

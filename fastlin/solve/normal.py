@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlin.errors import DataError, RankWarning, listing, warn
+from fastlin.errors import DataError, RankWarning, listing
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.squares import sums_of_squares
 from fastlin.linalg.cholesky import DEAR
@@ -20,6 +20,7 @@ from fastlin.passes.gram import Gram
 from fastlin.passes.linear import require_rows
 from fastlin.passes.spread import SMALLEST_SUM, TOO_SMALL
 from fastlin.runtime import blas
+from fastlin.runtime.notices import warn
 from fastlin.solve.objective import Objective, Penalty, Solution, Training
 
 

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.errors import DataError, warn
+from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats
 from fastlin.passes.folds import Folds
 from fastlin.passes.gram import Gram
 from fastlin.passes.linear import require_rows
 from fastlin.runtime import blas
+from fastlin.runtime.notices import warn
 from fastlin.solve.normal import NormalEquations, solve
 from fastlin.solve.objective import Objective, Search, Solution
 from fastlin.solve.path import bands, default_alphas
