@@ -15,7 +15,7 @@ import fastlin
 from tests import reference
 from tests.reference import assert_fit
 
-pytestmark = [pytest.mark.usefixtures("client"), pytest.mark.xdist_group("cluster")]
+pytestmark = pytest.mark.usefixtures("client")
 
 
 @pytest.fixture(scope="module")
