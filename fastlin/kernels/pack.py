@@ -38,7 +38,7 @@ class Feed(NamedTuple):
     block: int  # rows in a panel
     lead: int  # how many rows ahead to prefetch
     panel: OutMatrix
-    visited: OutIndices  # the chunk's row at each place in the panel
+    visited: OutIndices  # each panel row's row in the chunk. Plain blocks fill only the first
     addresses: OutIndices  # and where it starts in memory
 
 

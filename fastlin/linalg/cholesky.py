@@ -17,6 +17,12 @@ DEAR = 100_000  # double-double products that cost more than the rest of a small
 EPSILON = 2.0**-52
 
 
+def is_dear(rows: DD) -> bool:
+    """Tell whether these are too many rows to multiply by a square matrix in double-double."""
+    _, n_rows, size = rows.parts.shape
+    return n_rows > 4 and n_rows * size * size > DEAR
+
+
 class Cholesky:
     """The factor of `matrix[columns][:, columns] + diag(ridge)`, scaled to unit diagonal.
 
@@ -71,11 +77,11 @@ class Cholesky:
         if refine:
             # Each step multiplies the error by the same factor. Digits past float64 matter to the
             # raw coefficients, where terms cancel. They are given up only where they are dear.
-            goal = 4e-10 if n_rows > 4 and n_rows * size * size > DEAR else 1e-22
+            goal = 4e-10 if is_dear(rows) else 1e-22
             steps = math.ceil(math.log(goal) / math.log(16 * EPSILON / self.least))
 
         # LAPACK is faster on many rows.
-        if steps == 1 and n_rows > 4 and n_rows * size * size > DEAR and self.rank:
+        if steps == 1 and is_dear(rows) and self.rank:
             from scipy.linalg.lapack import dpotrs
 
             with blas.limited(0):

@@ -68,7 +68,7 @@ class Survey:
     def empty(terms: Terms) -> Survey:
         """Return the survey of no rows."""
         terms.require_room(BYTES_PER_TERM * terms.size * terms.n_targets)
-        zeros = np.zeros(terms.n_numeric + terms.n_targets)
+        zeros = np.zeros(terms.n_inputs)
         return Survey(terms, Spread(0.0, zeros, zeros))
 
     def counting(self, chunk: Chunk) -> Survey:

@@ -35,7 +35,7 @@ class Gram:
     def empty(terms: Terms) -> Gram:
         """Return the state for no rows."""
         require_room(terms)
-        shift = np.zeros(terms.n_numeric + terms.n_targets)
+        shift = np.zeros(terms.n_inputs)
         return Gram(terms, shift, DD.zeros(terms.size, terms.size), np.zeros(terms.n_numeric))
 
     @property

@@ -73,10 +73,8 @@ class Linear:
         """Return the residuals of the rows in use."""
         residuals = chunk.targets() - self.shift[self.terms.n_numeric :]
         residuals -= self.combine(chunk, self.coef)
-        if not np.isfinite(residuals.sum()) or (
-            chunk.weight is not None
-            and not 0 <= chunk.weights().min() <= chunk.weights().max() < np.inf
-        ):
+        weights = np.ones(1) if chunk.weight is None else chunk.weights()
+        if not np.isfinite(residuals.sum()) or not 0 <= weights.min() <= weights.max() < np.inf:
             chunk.refuse(OVERFLOW)
         return residuals
 

@@ -52,6 +52,7 @@ class Terms:
             self.n_dense = math.comb(self.n_numeric + degree, degree)
         self.n_coef = self.n_dense + sum(map(len, self.levels.values()))
         self.size = self.n_coef + self.n_targets
+        self.n_inputs = self.n_numeric + self.n_targets  # the columns that have a shift
         self.n_packed = self.n_dense + self.n_targets  # all but the indicators
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
@@ -195,8 +196,7 @@ class Terms:
             remedy = "Use fewer features or targets"
         raise DataError(
             f"a model of {self.n_coef - 1:,} terms needs {memory.in_gigabytes(n_bytes)} of "
-            "memory, and there is "
-            f"{memory.in_gigabytes(memory.capacity())}. {remedy}. "
+            f"memory, and there is {memory.in_gigabytes(memory.capacity())}. {remedy}. "
             "GDRegressor needs memory only in proportion to the terms"
         )
 

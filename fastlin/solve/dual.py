@@ -30,7 +30,7 @@ class Dual:
 
     def __init__(self, chunks: list[Chunk], objective: Objective) -> None:
         self.objective, self.terms = objective, Terms(chunks[0].schema, 1, False)
-        self.p, zero = self.terms.n_numeric, np.zeros(self.terms.size - 1)
+        self.p, zero = self.terms.n_numeric, np.zeros(self.terms.n_inputs)
         each = (describe(chunk, self.terms, zero) for chunk in chunks)
         self.spread = require_rows(functools.reduce(Spread.pooled, each))
         self.spread.require_range(self.terms.input_names)

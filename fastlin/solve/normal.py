@@ -12,7 +12,7 @@ import numpy as np
 from fastlin.errors import DataError, RankWarning, listing
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.squares import sums_of_squares
-from fastlin.linalg.cholesky import DEAR
+from fastlin.linalg.cholesky import is_dear
 from fastlin.linalg.dd import DD
 from fastlin.linalg.ldl import Factor, PivotedLDL, factorise
 from fastlin.linalg.projection import project_out
@@ -60,8 +60,8 @@ class NormalEquations:
                 if not penalty.hi[term, term] < self.sums.hi[term, term]:
                     raise DataError(
                         f"the penalty on {self.terms.names[term]!r} cannot be resolved, "
-                        "as its columns lie so far from "
-                        "zero. Centre them, lower the degree, or set standardize=True"
+                        "as its columns lie so far from zero. "
+                        "Centre them, lower the degree, or set standardize=True"
                     )
         return factor
 
@@ -138,7 +138,7 @@ def solve(gram: Gram, objective: Objective) -> Solution:
 def training(gram: Gram, residual: DD) -> Training:
     """Return the sums of squares, which cancel in double-double and are rounded last."""
     out, product = np.empty((3, len(residual))), None
-    if len(residual) > 4 and len(residual) * gram.sums.hi.size > DEAR:
+    if is_dear(residual):
         # Float64 is enough unless the residual is tiny beside the terms that make it.
         with blas.limited(0):
             rough = residual.hi @ gram.sums.hi

@@ -122,8 +122,7 @@ class Decoder:
                 int(record["n_dropped"]),
             )
         shift, mean, scatter = (
-            self.array(f"descent.{name}", terms.n_numeric + terms.n_targets)
-            for name in ("shift", "mean", "scatter")
+            self.array(f"descent.{name}", terms.n_inputs) for name in ("shift", "mean", "scatter")
         )
         coef, iterate = (
             self.array(f"descent.{name}", terms.n_targets, terms.n_coef)
@@ -153,7 +152,7 @@ class Decoder:
         if name not in self._grams:
             self._grams[name] = Gram(
                 terms,
-                self.array(f"{name}.shift", terms.n_numeric + terms.n_targets),
+                self.array(f"{name}.shift", terms.n_inputs),
                 DD(self.array(f"{name}.sums", 2, terms.size, terms.size)),
                 self.array(f"{name}.epsilon", terms.n_numeric),
                 int(record["n_rows"]),
@@ -180,7 +179,7 @@ class Decoder:
                 bool(record["fit_intercept"]),
                 bool(record["standardize"]),
             ),
-            Linear(terms, self.array("model.shift", terms.n_numeric + terms.n_targets), coef),
+            Linear(terms, self.array("model.shift", terms.n_inputs), coef),
             raw,
             Training(*self.array("model.training", 3, terms.n_targets))
             if record["has_training"]
