@@ -8,10 +8,11 @@ consecutive cache lines. The tiles prefetch the next block, which hides the read
 import numpy as np
 
 from fastlin.kernels.double_double import add_at, multiply
-from fastlin.kernels.jit import IndexTable, Indices, OutStack, OutVector, Stack, helper, kernel
+from fastlin.kernels.jit import IndexTable, Indices, OutMatrix, OutStack, OutVector, Stack, apart, helper, kernel
 from fastlin.kernels.loads import LANES
 from fastlin.kernels.pack import Feed, pack
-from fastlin.kernels.tiles import FAST_HEIGHT, PRECISE_HEIGHT, STRIP, fast_tile, precise_tile
+from fastlin.kernels.simd import address_of
+from fastlin.kernels.tiles import FAST_HEIGHT, OUTER_HEIGHT, OUTER_WIDTH, PRECISE_HEIGHT, STRIP, fast_tile, flip, outer_tile, precise_tile
 from fastlin.kernels.vectors import UNDERFLOW, dot
 
 
@@ -24,6 +25,7 @@ def accumulate(
     fetches: IndexTable,
     precise: bool,
     norms: OutVector,
+    flipped: OutMatrix,
     sums: OutStack,
     levels: OutStack,
 ) -> int:
@@ -34,7 +36,6 @@ def accumulate(
     advance for each step of the tile. `levels` takes the indicators' rows of the Gram matrix.
     """
     panel, count = feed.panel, 0
-    tallest = PRECISE_HEIGHT if precise else FAST_HEIGHT
     for top in range(first, last, feed.block):
         rows = min(feed.block, last - top)
         padded = pack(feed, top, rows)
@@ -44,26 +45,48 @@ def accumulate(
                 _tally(feed, rows, feed.codes[c], levels)
         if precise:
             _measure(feed, padded, norms, sums)
-        t = 0
-        for run in range(len(runs)):
-            j, i, stop = runs[run, 0], runs[run, 1], runs[run, 2]
-            upcoming = np.int64(panel.ctypes.data) + (j + STRIP) * panel.strides[0]
-            while i < stop:
-                ahead, pace = fetches[t, 0] + (top + rows) * fetches[t, 1], fetches[t, 2]
-                if t + 1 < len(fetches):
-                    t += 1
-                else:  # the data is on its way, so fetch the next strip, which may lie beyond L2
-                    ahead, pace = upcoming, 8
-                    upcoming += pace * padded // LANES
-                # A tile of height 1 cannot hide the FMA's latency, so avoid leaving one over.
-                height = (tallest + 1) // 2 if stop - i == tallest + 1 else min(tallest, stop - i)
-                if precise:
-                    precise_tile(panel, norms, sums, i, j, height, padded, ahead, pace)
-                else:
-                    height = 0 if i == j else height
-                    fast_tile(panel, norms, sums, i, j, height, padded, ahead, pace)
-                i += height if height else STRIP
+        _multiply(panel, padded, top + rows, runs, fetches, precise, norms, flipped, sums)
     return count
+
+
+@apart
+def _multiply(
+    panel: OutMatrix,
+    rows: int,
+    next_row: int,
+    runs: IndexTable,
+    fetches: IndexTable,
+    precise: bool,
+    norms: OutVector,
+    flipped: OutMatrix,
+    sums: OutStack,
+) -> None:
+    t, tallest = 0, PRECISE_HEIGHT if precise else FAST_HEIGHT
+    for run in range(len(runs)):
+        j, i, stop, outer = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3]
+        upcoming = address_of(panel) + (j + (OUTER_WIDTH if outer else STRIP)) * panel.strides[0]
+        if outer:
+            flip(panel, flipped, j, rows)
+        while i < stop:
+            ahead, pace = fetches[t, 0] + next_row * fetches[t, 1], fetches[t, 2]
+            if t + 1 < len(fetches):
+                t += 1
+            else:  # the data is on its way, so fetch the next strip, which may lie beyond L2
+                ahead, pace = upcoming, 8
+                upcoming += pace * rows // LANES
+            if outer:
+                height = min(OUTER_HEIGHT, stop - i)
+                outer_tile(panel, flipped, sums, i, j, height, rows, ahead, pace)
+                i += height
+                continue
+            # A tile of height 1 cannot hide the FMA's latency, so avoid leaving one over.
+            height = (tallest + 1) // 2 if stop - i == tallest + 1 else min(tallest, stop - i)
+            if precise:
+                precise_tile(panel, norms, sums, i, j, height, rows, ahead, pace)
+            else:
+                height = 0 if i == j else height
+                fast_tile(panel, norms, sums, i, j, height, rows, ahead, pace)
+            i += height if height else STRIP
 
 
 @kernel

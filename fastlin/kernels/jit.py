@@ -6,11 +6,13 @@ import hashlib
 import typing
 from collections.abc import Callable
 from pathlib import Path
+from types import FunctionType
 from typing import Annotated, Any, ParamSpec, TypeVar
 
 import numba
 import numpy as np
 from numba import types
+from numba.core.ccallback import CFunc
 from numpy.typing import NDArray
 
 P = ParamSpec("P")
@@ -38,6 +40,9 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 # Numba's threading layers are not all safe under fork or concurrent callers.
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
+_routines: list[CFunc] = []  # their code lives only as long as they do
+_body: Any
+
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile an entry point on first use, for its annotated types alone, and cache it on disk."""
@@ -54,12 +59,30 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
 def helper(function: Callable[P, R], **options: Any) -> Callable[P, R]:
     """Compile a function that only kernels call."""
-    return numba.njit(**_OPTIONS, **options, no_cpython_wrapper=True)(function)  # type: ignore[call-overload]
+    return numba.njit(**_OPTIONS, **{"forceinline": True} | options, no_cpython_wrapper=True)(function)  # type: ignore[call-overload]
+
+
+def apart(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a helper that is not inlined, so that its loops have the registers to themselves."""
+    return helper(function, forceinline=False)
 
 
 def reduction(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a helper whose sums may be reordered, so that they vectorise."""
     return helper(function, fastmath={"reassoc", "contract"})
+
+
+def routine(body: Any, name: str) -> int:
+    """Compile and cache a function of one address, for `simd.invoke`. Return where it lies."""
+    # A closure over the body would never be found in the cache.
+    function = FunctionType((lambda address: _body(address)).__code__, {"_body": body, "__name__": __name__})
+    function.__qualname__ = f"{name}_{_source_digest()}"
+    compiled = CFunc(function, ((types.int64,), types.void), {}, {"_nrt": False})
+    with contextlib.suppress(RuntimeError):
+        compiled.enable_caching()
+    compiled.compile()
+    _routines.append(compiled)
+    return compiled.address
 
 
 def _compile(function: Callable[..., Any]) -> Any:

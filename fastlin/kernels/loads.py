@@ -1,123 +1,152 @@
 """The only code that touches the user's memory: any dtype and layout in, shifted float64 out.
 
-Each load reads the rows that it is given, and no byte beyond them. It comes in two forms. One
-stores column `to` in `panel[to]`. The other collapses the columns as it goes, by adding
-`slopes[to]` times each to `panel[1]`, which is all that one target's prediction needs.
+A load reads the rows that it is given, and no byte beyond them. It comes in two forms. One stores
+each column in its own row of the panel. The other collapses the columns as it goes, by adding a
+slope times each to `panel[1]`, which is all that one target's prediction needs.
+
+Kernels call loads by address, so a dtype is compiled only if it is met, and once for them all.
 """
 
+import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 
-from fastlin.kernels.simd import F64, TARGET, Array, Code, Value, Variable, emitted
+from fastlin.kernels.jit import routine
+from fastlin.kernels.simd import F64, I64, TARGET, Code, Value, Variable, emitted
 from fastlin.kernels.tiles import ROW_STEP
 
 DTYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1")))
 LANES = TARGET.lanes
 _STARTS = range(0, ROW_STEP, LANES)
 
+# A way to load is a sum of these. With none, it goes down evenly spaced rows, a column at a time.
+LISTED = 1  # the rows are at listed offsets
+PAIRS = 2  # the columns are adjacent, and are transposed two at a time
+ALONG = 4  # it goes along a few rows at a time, as they are too long to be read twice
+RUN = 8  # alone: the rows are adjacent
 
-def make_loads(collapse: bool) -> tuple[Any, Any, Any]:
-    """Generate the loads for runs, for scattered values and for adjacent columns."""
 
-    def put(code: Code, panel: Array, to: Value, r: Value, slope: Value, values: Value) -> None:
-        if collapse:
-            values = code.call("fmuladd", slope, values, panel.load(1, r, lanes=LANES))
-        panel.store(1 if collapse else to, r, value=values)
+class Job(NamedTuple):
+    """What to load. All but the counts are addresses, or distances in bytes."""
 
-    def load_run(
-        code: Code,
-        panel: Array,
-        shift: Array,
-        slopes: Array,
-        to: Value,
-        kind: Value,
-        address: Value,
-        rows: Value,
-        ahead: Value,
+    way: Any
+    rows: Any
+    columns: Any
+    start: Any
+    stride: Any  # from row to row
+    across: Any  # from column to column
+    offsets: Any  # of listed rows, from `start`
+    ahead: Any  # how far on to prefetch, in the data or, going along listed rows, in `offsets`
+    pace: Any  # how far the prefetch of unlisted rows moves for each row,
+    sweep: Any  # and for each column
+    out: Any  # the first column's row of the panel
+    pitch: Any
+    shift: Any
+    slopes: Any
+
+
+@functools.cache
+def loader(dtype: np.dtype, collapse: bool) -> int:
+    """Return the address of a function that does a `Job`."""
+
+    def load(code: Code, address: Value) -> None:
+        job = Job(*((address + 8 * k).load(I64) for k in range(len(Job._fields))))
+        for way in code.cases(job.way, range(RUN + 1)):
+            _Load(code, job, way, np.dtype("u1") if dtype == bool else dtype, collapse).emit()
+
+    return routine(emitted(load), f"{'collapse' if collapse else 'load'}_{dtype.name}")
+
+
+class _Load:
+    """Emits one way to load. A step takes `ROW_STEP` rows of one column or of a pair."""
+
+    def __init__(self, code: Code, job: Job, way: int, dtype: np.dtype, collapse: bool) -> None:
+        self.code, self.job, self.way, self.dtype, self.collapse = code, job, way, dtype, collapse
+        self.count = 2 if way & PAIRS else 1
+        self.stride = dtype.itemsize if way == RUN else job.stride
+        self.across = dtype.itemsize if way & PAIRS else job.across
+
+    def emit(self) -> None:
+        code, job = self.code, self.job
+        if self.way & ALONG:
+            with code.loop(job.rows, ROW_STEP) as r:
+                rows, totals = self._rows(r), self._totals(r)
+                with code.loop(job.columns, self.count) as j:
+                    self._step(r, j, rows, self._constants(j), totals)
+                self._keep(r, totals)
+        else:
+            with code.loop(job.columns, self.count) as j:
+                constants = self._constants(j)
+                with code.loop(job.rows, ROW_STEP) as r:
+                    totals = self._totals(r)
+                    self._step(r, j, self._rows(r), constants, totals)
+                    self._keep(r, totals)
+
+    def _step(
+        self,
+        r: Value,
+        j: Value,
+        rows: list[Value],
+        constants: list[tuple[Value, Value]],
+        totals: dict[int, Variable],
     ) -> None:
-        """Load one column whose rows are adjacent in memory, prefetching `ahead` bytes on."""
-        centre, slope = shift.load(to).splat(LANES), slopes.load(to).splat(LANES)
-        for dtype in code.cases(kind, DTYPES):
-            with code.loop(rows, ROW_STEP) as r:
-                code.prefetch(address + r * dtype.itemsize + ahead)
-                for s in _STARTS:
-                    values = (address + (r + s) * dtype.itemsize).load(_element(dtype), LANES)
-                    put(code, panel, to, r + s, slope, _widen(values, dtype) - centre)
+        cells = [row + j * self.across for row in rows]
+        for address in self._upcoming(r, j, cells):
+            self.code.prefetch(address)
+        for s in _STARTS:
+            for c, values in enumerate(_read(self.way, self.dtype, cells[s : s + LANES])):
+                centre, slope = constants[c]
+                if self.collapse:
+                    totals[s].value = self.code.call("fmuladd", slope, values - centre, totals[s].value)
+                else:
+                    (self.job.out + (j + c) * self.job.pitch + (r + s) * 8).store(values - centre)
 
-    def load_scattered(
-        code: Code,
-        panel: Array,
-        shift: Array,
-        slopes: Array,
-        to: Value,
-        kind: Value,
-        addresses: Array,
-        rows: Value,
-        offset: Value,
-        ahead: Value,
-    ) -> None:
-        """Load one column a value at a time, prefetching `ahead` bytes on."""
-        centre, slope = shift.load(to).splat(LANES), slopes.load(to).splat(LANES)
-        for dtype in code.cases(kind, DTYPES):
-            with code.loop(rows, LANES) as r:
-                cells = [addresses.load(r + s) + offset for s in range(LANES)]
-                code.prefetch(cells[0] + ahead)
-                values = _join([cell.load(_element(dtype), 1) for cell in cells])
-                put(code, panel, to, r, slope, _widen(values, dtype) - centre)
+    def _upcoming(self, r: Value, j: Value, cells: list[Value]) -> list[Value]:
+        """Return what a step prefetches, so that the steps together cover what comes next."""
+        job = self.job
+        if self.way & LISTED and self.way & ALONG:  # later rows, side by side
+            slots = job.offsets + job.ahead + (r + j % ROW_STEP) * 8
+            return [job.start + (slots + 8 * c).load(I64) + j * self.across for c in range(self.count)]
+        if self.way & LISTED:
+            return [cell + job.ahead for cell in cells]
+        first = job.start + job.ahead + r * job.pace + j * job.sweep
+        return [first] if self.way == RUN else [first, first + 64]
 
-    def load_pairs(
-        code: Code,
-        panel: Array,
-        shift: Array,
-        slopes: Array,
-        to: Value,
-        kind: Value,
-        addresses: Array,
-        rows: Value,
-        width: Value,
-        lead: Value,
-        apart: Value,
-    ) -> None:
-        """Transpose two or more columns that are adjacent in memory, prefetching `lead` rows on.
+    def _rows(self, r: Value) -> list[Value]:
+        job = self.job
+        if self.way & LISTED:
+            return [job.start + (job.offsets + (r + s) * 8).load(I64) for s in range(ROW_STEP)]
+        return [job.start + (r + s) * self.stride for s in range(ROW_STEP)]
 
-        Those rows are fetched side by side if `apart` is 1, and as one run of memory if it is 0.
-        """
-        for dtype in code.cases(kind, DTYPES):
-            size, together = dtype.itemsize, apart * -1 + 1
-            with code.loop(rows, ROW_STEP) as r:
-                starts = [addresses.load(r + s) for s in range(ROW_STEP)]
-                sums = {s: Variable(panel.load(1, r + s, lanes=LANES)) for s in _STARTS if collapse}
-                with code.loop(width, 2) as step:
-                    for s in (0, 1):
-                        row = addresses.load(r + lead + (step % ROW_STEP + s) * apart)
-                        code.prefetch(
-                            row + step * (together * (ROW_STEP - 1) + 1) * size + together * 64 * s
-                        )
-                    j = code.call("smin", step, width - 2)  # an odd last column overlaps
-                    pairs = [(start + j * size).load(_element(dtype), 2) for start in starts]
-                    for c in (0, 1):
-                        centre = shift.load(to + j + c).splat(LANES)
-                        lanes = [k + c + half for k in range(0, LANES, 2) for half in (0, LANES)]
-                        # slopes[0] is zero, and stands in for the column that was seen already.
-                        slope = slopes.load((to + j + c) * (j - step + 1 if c == 0 else 1))
-                        for s in _STARTS:
-                            even, odd = (
-                                _widen(_join(pairs[s + k : s + LANES : 2]), dtype) for k in (0, 1)
-                            )
-                            values = even.shuffle(odd, lanes) - centre
-                            if collapse:
-                                sums[s].value = code.call(
-                                    "fmuladd", slope.splat(LANES), values, sums[s].value
-                                )
-                            else:
-                                panel.store(to + j + c, r + s, value=values)
-                for s, total in sums.items():
-                    panel.store(1, r + s, value=total.value)
+    def _constants(self, j: Value) -> list[tuple[Value, Value]]:
+        def at(vector: Value, c: int) -> Value:
+            return (vector + (j + c) * 8).load(F64).splat(LANES)
 
-    return emitted(load_run), emitted(load_scattered), emitted(load_pairs)
+        return [(at(self.job.shift, c), at(self.job.slopes, c)) for c in range(self.count)]
+
+    def _totals(self, r: Value) -> dict[int, Variable]:
+        starts = _STARTS if self.collapse else ()
+        return {s: Variable((self.job.out + (r + s) * 8).load(F64, LANES)) for s in starts}
+
+    def _keep(self, r: Value, totals: dict[int, Variable]) -> None:
+        for s, total in totals.items():
+            (self.job.out + (r + s) * 8).store(total.value)
+
+
+def _read(way: int, dtype: np.dtype, cells: Sequence[Value]) -> list[Value]:
+    """Return a vector of the values at these addresses and, for pairs, one of their neighbours."""
+    element = _element(dtype)
+    if way == RUN:
+        return [_widen(cells[0].load(element, LANES), dtype)]
+    if not way & PAIRS:
+        return [_widen(_join([cell.load(element, 1) for cell in cells]), dtype)]
+    pairs = [cell.load(element, 2) for cell in cells]
+    even, odd = (_widen(_join(pairs[k::2]), dtype) for k in (0, 1))
+    firsts = [k + half for k in range(0, LANES, 2) for half in (0, LANES)]
+    return [even.shuffle(odd, [lane + c for lane in firsts]) for c in (0, 1)]
 
 
 def _element(dtype: np.dtype) -> ir.Type:

@@ -4,7 +4,6 @@
 to a whole strip, and last the weights. Every other kernel reads the panel and nothing else.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,16 +17,18 @@ from fastlin.kernels.jit import (
     Vector,
     helper,
 )
-from fastlin.kernels.loads import DTYPES, make_loads
+from fastlin.kernels.loads import ALONG, LISTED, PAIRS, RUN, Job
+from fastlin.kernels.simd import address_of, invoke
 from fastlin.kernels.tiles import ROW_STEP
 
-_ITEM_SIZES = np.array([dtype.itemsize for dtype in DTYPES])
+LEAD = 32  # listed rows are prefetched up to this many ahead
+LINE, PAGE = 64, 4096
 
 
 class Feed(NamedTuple):
     """Where a chunk's values lie, how to turn them into terms, and one thread's room to do so."""
 
-    arrays: OutIndexTable  # address, row stride, column stride, width, dtype, place in the panel
+    arrays: OutIndexTable  # address, row and column strides, width, item size, place, loader
     order: OutIndices  # the rows to visit, or empty for all of them in turn
     codes: OutIndexTable  # for each categorical column and row, the term that is 1
     shift: OutVector
@@ -36,80 +37,28 @@ class Feed(NamedTuple):
     n_packed: int  # those and the targets
     weights: int  # the place of the weights, which is that of the ones if there are none
     block: int  # rows in a panel
-    lead: int  # how many rows ahead to prefetch
     panel: OutMatrix
     visited: OutIndices  # each panel row's row in the chunk. Plain blocks fill only the first
-    addresses: OutIndices  # and where it starts in memory
-
-
-def make_reader(collapse: bool) -> Callable[[Feed, IndexTable, Vector, Vector, int], None]:
-    """Generate the loop that gives each of a chunk's arrays to the load that suits its layout."""
-    load_run, load_scattered, load_pairs = make_loads(collapse)
-
-    def read(feed: Feed, arrays: IndexTable, shift: Vector, slopes: Vector, rows: int) -> None:
-        panel = feed.panel
-        visited = feed.visited
-        addresses = feed.addresses
-        in_turn = not len(feed.order)
-        padded = (rows + ROW_STEP - 1) // ROW_STEP * ROW_STEP
-        for a in range(len(arrays)):
-            address, stride, across, width = arrays[a, 0], arrays[a, 1], arrays[a, 2], arrays[a, 3]
-            kind, to = arrays[a, 4], arrays[a, 5]
-            size = _ITEM_SIZES[kind]
-            if stride == size and in_turn and rows == padded:
-                for j in range(width):  # a long run prefetches the next column, a short one itself
-                    ahead = across if rows > 4 * feed.lead and j + 1 < width else feed.lead * size
-                    load_run(
-                        panel,
-                        shift,
-                        slopes,
-                        to + j,
-                        kind,
-                        address + j * across + visited[0] * size,
-                        rows,
-                        ahead,
-                    )
-                continue
-            if in_turn and rows == padded:
-                start = address + visited[0] * stride
-                for r in range(padded + feed.lead):
-                    addresses[r] = start + r * stride
-            else:
-                for r in range(padded + feed.lead):
-                    addresses[r] = address + visited[r] * stride
-            if across == size and width > 1:
-                load_pairs(
-                    panel, shift, slopes, to, kind, addresses, padded, width, feed.lead, 1 - in_turn
-                )
-            else:
-                for j in range(width):
-                    ahead = across if abs(across) > 64 else 64 + 4 * across
-                    load_scattered(
-                        panel, shift, slopes, to + j, kind, addresses, padded, j * across, ahead
-                    )
-
-    return helper(read)
-
-
-_read, collapse = make_reader(False), make_reader(True)
+    offsets: OutIndices  # scratch
 
 
 @helper
 def pack(feed: Feed, top: int, rows: int) -> int:
     """Fill the panel with `rows` rows from position `top`. Return their padded count."""
-    panel, visited, order = feed.panel, feed.visited, feed.order
-    padded = (rows + ROW_STEP - 1) // ROW_STEP * ROW_STEP
+    panel, visited, order, padded = feed.panel, feed.visited, feed.order, whole_steps(rows)
+    n_listed = padded + LEAD + ROW_STEP
     if len(order):
-        for r in range(padded + feed.lead):
-            visited[r] = order[np.uint64(min(top + r, len(order) - 1))]
-    else:  # whole blocks of plain rows need only the first
-        for r in range(padded + feed.lead if len(feed.codes) or rows < padded else 1):
+        upcoming = order[top : top + n_listed]  # past its end, stale rows are only prefetched
+        for r in range(len(upcoming)):
+            visited[r] = upcoming[r]
+    else:
+        for r in range(n_listed if len(feed.codes) or rows < padded else 1):
             visited[r] = top + r
     for r in range(rows, padded):
         visited[r] = visited[0]
     for r in range(padded):
         panel[0, r] = 1.0
-    _read(feed, feed.arrays, feed.shift, feed.shift, rows)
+    read(feed, feed.arrays, feed.shift, feed.shift, rows, False)
     for r in range(rows, padded):
         for j in range(len(panel)):
             panel[j, r] = 0.0
@@ -119,3 +68,65 @@ def pack(feed: Feed, top: int, rows: int) -> int:
         for r in range(padded):  # a row of no weight must not overflow
             term[r] = (left[r] if weights[r] else 0.0) * right[r]
     return padded
+
+
+@helper
+def read(
+    feed: Feed, arrays: IndexTable, shift: Vector, slopes: Vector, rows: int, collapse: bool
+) -> None:
+    """Give each array to its loader, for the rows that `pack` is visiting."""
+    padded, pitch = whole_steps(rows), feed.panel.strides[0]
+    listed = len(feed.order) > 0 or rows < padded
+    for a in range(len(arrays)):
+        start, stride, across, width = arrays[a, 0], arrays[a, 1], arrays[a, 2], arrays[a, 3]
+        size, place, loader = arrays[a, 4], arrays[a, 5], arrays[a, 6]
+        if listed:
+            for r in range(padded + LEAD + ROW_STEP):
+                feed.offsets[r] = feed.visited[r] * stride
+        else:
+            start += feed.visited[0] * stride
+        way, ahead, pace, sweep = _route(stride, across, width, size, padded, listed)
+        job = Job(
+            way=way,
+            rows=padded,
+            columns=width,
+            start=start,
+            stride=stride,
+            across=across,
+            offsets=address_of(feed.offsets),
+            ahead=ahead,
+            pace=pace,
+            sweep=sweep,
+            out=address_of(feed.panel) + pitch * (1 if collapse else place),
+            pitch=pitch,
+            shift=address_of(shift) + 8 * place,
+            slopes=address_of(slopes) + 8 * place,
+        )
+        invoke(loader, job)
+
+
+@helper
+def whole_steps(rows: int) -> int:
+    """Return a count of rows, padded to whole vectors."""
+    return (rows + ROW_STEP - 1) // ROW_STEP * ROW_STEP
+
+
+@helper
+def _route(
+    stride: int, across: int, width: int, size: int, rows: int, listed: bool
+) -> tuple[int, int, int, int]:
+    """Return the way to load a layout, and the `ahead`, `pace` and `sweep` of its prefetch."""
+    by_row = width > 1 and 0 < across < stride
+    pairs = by_row and across == size and width % 2 == 0
+    way = LISTED * listed + PAIRS * pairs
+    if not by_row:  # the next column, or further down a short or lone one
+        ahead = across if width > 1 and (listed or rows > 128) else 128 * stride
+        return RUN if stride == size and not listed else way, ahead, stride, across
+    if stride <= LINE:  # the next block, a part with each column
+        pace = stride * (1 + pairs) // width
+        return way, (LEAD if listed else rows) * stride, pace, rows * stride // width
+    if listed:
+        return way + ALONG, 8 * (LEAD if stride < PAGE // 4 else ROW_STEP), 0, 0
+    # Later rows, as one run of memory. The CPU follows rows of a page or more by itself.
+    ahead = max(ROW_STEP * stride, PAGE // 2) if stride < PAGE else 0
+    return way + ALONG, ahead, stride, ROW_STEP * across if ahead else across

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlin.kernels.describe import absorb
 from fastlin.kernels.jit import Matrix, OutIndexTable, OutMatrix, OutVector, helper, kernel
-from fastlin.kernels.pack import Feed, collapse, pack
+from fastlin.kernels.pack import Feed, pack, read
 from fastlin.kernels.tiles import combine_tile
 from fastlin.kernels.vectors import dot, weighted_sums
 
@@ -77,7 +77,7 @@ def _evaluate(
     if len(features.arrays):
         for r in range(padded):
             feed.panel[1, r] = 0.0
-        collapse(feed, features.arrays, features.shift, features.slopes, rows)
+        read(feed, features.arrays, features.shift, features.slopes, rows, True)
     combine(feed, coef, rows, values)
 
 

@@ -81,6 +81,11 @@ class Value:
         pointer = self.builder.inttoptr(self.ir, kind.as_pointer())
         return Value(self.builder, self.builder.load(pointer, align=1))
 
+    def store(self, value: Value) -> None:
+        """Write to this address."""
+        pointer = self.builder.inttoptr(self.ir, value.ir.type.as_pointer())
+        self.builder.store(value.ir, pointer, align=1)
+
 
 class Array:
     """A C-ordered array argument, indexed without bounds checks."""
@@ -98,6 +103,10 @@ class Array:
     def store(self, *index: Value | int, value: Value) -> None:
         """Write an element, or a vector that starts there."""
         self.builder.store(value.ir, self._pointer(index, value.ir.type), align=1)
+
+    def address(self, *index: Value | int) -> Value:
+        """Return where an element lies."""
+        return Value(self.builder, self.builder.ptrtoint(self._pointer(index, F64), I64))
 
     def _pointer(self, index: Sequence[Value | int], kind: ir.Type) -> Any:
         offset = Value(self.builder, I64(0))
@@ -202,3 +211,17 @@ def emitted(generate: Callable[..., Value | None]) -> Any:
 
     typer.__name__ = generate.__name__
     return intrinsic(typer)
+
+
+@emitted
+def invoke(code: Code, routine: Value, record: Value) -> None:
+    """Call the function at an address, with the address of a tuple."""
+    builder, kind = code.builder, ir.FunctionType(ir.VoidType(), [I64])
+    address = builder.ptrtoint(cgutils.alloca_once_value(builder, record.ir), I64)
+    builder.call(builder.inttoptr(routine.ir, kind.as_pointer()), [address])
+
+
+@emitted
+def address_of(code: Code, array: Array) -> Value:
+    """Return where an array starts."""
+    return array.address(*[0] * len(array.shape))

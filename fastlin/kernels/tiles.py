@@ -6,6 +6,7 @@ data or on the diagonal. The lanes are summed once, at the end.
 """
 
 import functools
+import itertools
 import operator
 from typing import Any
 
@@ -75,16 +76,71 @@ def make_gram_tile(target: Target, precise: bool) -> Any:
                         low[a, b].value += code.call("fma", down[a], across[b], old - new)
             for a in range(height or STRIP):
                 part = _sum_lanes([high[a, b].value - anchors[a, b] for b in range(STRIP)])
-                old, error = (sums.load(j // STRIP, i + a, k, lanes=STRIP) for k in (0, STRIP))
-                new = old + part
-                seen = new - old
-                error += (old - (new - seen)) + (part - seen)
-                if precise:
-                    error += _sum_lanes([low[a, b].value for b in range(STRIP)])
-                sums.store(j // STRIP, i + a, 0, value=new)
-                sums.store(j // STRIP, i + a, STRIP, value=error)
+                error = _sum_lanes([low[a, b].value for b in range(STRIP)]) if precise else None
+                _flush(sums, i + a, j, part, error)
 
     return emitted(gram_tile)
+
+
+def outer_shape(target: Target) -> tuple[int, int]:
+    """Return the height and width, in terms, of the largest outer tile that spills no register."""
+    height = max(target.lanes, STRIP)
+    return height, (target.registers - 1) * target.lanes // (height + 1) // height * height
+
+
+def make_outer_tile(target: Target) -> Any:
+    """Generate the fast tile's sums for `panel[i:i+height] @ flipped`, whose terms start at `j`.
+
+    It adds an outer product for each sample, so it has no lanes to sum and loads less for each
+    FMA. On many terms that repays the transposition. It prefetches `ahead` as the fast tile does,
+    and also the terms and sums of the tile below it.
+    """
+    tallest, width = outer_shape(target)
+
+    def outer_tile(
+        code: Code,
+        panel: Array,
+        flipped: Array,
+        sums: Array,
+        i: Value,
+        j: Value,
+        heights: Value,
+        rows: Value,
+        ahead: Value,
+        pace: Value,
+    ) -> None:
+        for height in code.cases(heights, range(STRIP, tallest + 1, STRIP)):
+            starts = range(0, width, tallest)
+            cells = {(a, b): Variable(code.zeros(tallest)) for a in range(height) for b in starts}
+            for a, b in itertools.product(range(height), range(0, width, STRIP)):
+                code.prefetch(sums.address((j + b) // STRIP, i + height + a, 0))
+            address, below = Variable(ahead), panel.address(i + height, 0)
+            with code.loop(rows, target.lanes) as r:
+                code.prefetch(address.value)
+                address.value += pace
+                for line in range(0, 8 * height * target.lanes, 64):
+                    code.prefetch(below + r * (8 * height) + line)
+                for s in range(target.lanes):
+                    across = {b: flipped.load(r + s, b, lanes=tallest) for b in starts}
+                    for a in range(height):
+                        down = panel.load(i + a, r + s).splat(tallest)
+                        for b in starts:
+                            cells[a, b].value = code.call("fmuladd", down, across[b], cells[a, b].value)
+            for (a, b), cell in cells.items():
+                for k in range(0, tallest, STRIP):
+                    _flush(sums, i + a, j + b + k, cell.value.shuffle(cell.value, range(k, k + STRIP)))
+
+    return emitted(outer_tile)
+
+
+@emitted
+def flip(code: Code, panel: Array, flipped: Array, j: Value, rows: Value) -> None:
+    """Set `flipped[:rows]` to the transpose of as many terms as it has columns, from `j` on."""
+    with code.loop(flipped.shape[1], STRIP) as b, code.loop(rows, 2) as r:
+        pairs = [panel.load(j + b + k, r, lanes=2) for k in range(STRIP)]
+        even, odd = (pairs[k].shuffle(pairs[k + 2], range(4)) for k in (0, 1))
+        for s in (0, 1):
+            flipped.store(r + s, b, value=even.shuffle(odd, (s, s + 4, s + 2, s + 6)))
 
 
 def make_dot_tile(target: Target) -> Any:
@@ -147,6 +203,16 @@ def make_combine_tile(target: Target) -> Any:
     return emitted(combine_tile)
 
 
+def _flush(sums: Array, i: Value, j: Value, part: Value, error: Value | None = None) -> None:
+    """Add a strip of partial sums to the double-double totals, by Knuth's two-sum."""
+    old, low = (sums.load(j // STRIP, i, k, lanes=STRIP) for k in (0, STRIP))
+    new = old + part
+    seen = new - old
+    low += (old - (new - seen)) + (part - seen)
+    sums.store(j // STRIP, i, 0, value=new)
+    sums.store(j // STRIP, i, STRIP, value=low + error if error else low)
+
+
 def _sum_lanes(vectors: list[Value]) -> Value:
     """Reduce four vectors to one vector of their four totals."""
     lanes = vectors[0].ir.type.count
@@ -160,4 +226,5 @@ def _sum_lanes(vectors: list[Value]) -> Value:
 DOT_HEIGHT = 3
 FAST_HEIGHT, PRECISE_HEIGHT = tile_height(TARGET, False), tile_height(TARGET, True)
 fast_tile, precise_tile = make_gram_tile(TARGET, False), make_gram_tile(TARGET, True)
+(OUTER_HEIGHT, OUTER_WIDTH), outer_tile = outer_shape(TARGET), make_outer_tile(TARGET)
 dot_tile, combine_tile = make_dot_tile(TARGET), make_combine_tile(TARGET)

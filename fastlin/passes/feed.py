@@ -4,17 +4,13 @@ import numpy as np
 
 from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats, Ints
-from fastlin.kernels.loads import DTYPES
-from fastlin.kernels.pack import Feed
+from fastlin.kernels.loads import loader
+from fastlin.kernels.pack import LEAD, Feed
 from fastlin.kernels.tiles import COMBINE_STEP, ROW_STEP, STRIP
 from fastlin.passes.terms import Terms
 from fastlin.runtime.memory import aligned_zeros
 from fastlin.sources.chunk import Array, Chunk, width
 
-LEAD = 32
-_KINDS = {dtype: kind for kind, dtype in enumerate(DTYPES)} | {
-    np.dtype(bool): DTYPES.index(np.dtype("u1"))
-}
 _IN_TURN, _NO_CODES = np.empty(0, np.int64), np.empty((0, 0), np.int64)
 
 
@@ -44,7 +40,7 @@ class Feeder:
         self.n_packed = self.n_dense + (terms.n_targets if y else 0)
         self.height = round_up(self.n_packed, STRIP) + 1
         self.shift = np.zeros(self.height)
-        self.features = _locate(chunk.X, 1)
+        self.features = _locate(chunk.X, 1, collapsed)
         table = _locate(y, self.n_dense)
         if y:
             self.shift[self.n_dense : self.n_packed] = shift[n_numeric:]
@@ -60,13 +56,10 @@ class Feeder:
         self.block = min(block or self._usual_block(), round_up(len(self.rows) or 1, ROW_STEP))
         # Terms must not share cache sets.
         self.pitch = round_up(self.block, COMBINE_STEP) + ROW_STEP
-        self.lead = (
-            LEAD if self.by_column or n_numeric < (128 if len(self.order) else 32) else LEAD // 4
-        )
 
     def feed(self) -> Feed:
         """Return the description, with new room for one thread."""
-        visited = np.empty((2, self.pitch + self.lead), np.int64)
+        visited = np.empty((2, self.pitch + LEAD + ROW_STEP), np.int64)
         return Feed(
             self.arrays,
             self.order,
@@ -77,7 +70,6 @@ class Feeder:
             self.n_packed,
             self.weights,
             self.block,
-            self.lead,
             self.room(self.height),
             visited[0],
             visited[1],
@@ -108,24 +100,29 @@ def round_up(n: int, multiple: int) -> int:
     return -(-n // multiple) * multiple
 
 
-def _locate(arrays: list[Array], place: int) -> list[list[int]]:
+def _locate(arrays: list[Array], place: int, collapse: bool = False) -> list[list[int]]:
     """Return the rows of `Feed.arrays`. A frame's columns are rejoined if they interleave."""
     table: list[list[int]] = []
     for array in arrays:
-        address, kind, size = array.ctypes.data, _KINDS[array.dtype], array.itemsize
+        address, load, size = array.ctypes.data, loader(array.dtype, collapse), array.itemsize
         stride, across = array.strides[0], array.strides[1] if array.ndim == 2 else size
         last = table[-1] if table else None
         if (
             last
             and array.ndim == 1
             and last[1:3] == [stride, size]
-            and last[4] == kind
+            and last[6] == load
             and address == last[0] + last[3] * size
         ):
             last[3] += 1
         else:
-            table.append([address, stride, across, width(array), kind, place])
+            table.append([address, stride, across, width(array), size, place, load])
         place += width(array)
+    for row in table[:]:  # adjacent columns are read in pairs, so an odd one goes by itself
+        address, stride, across, columns, size, place, load = row
+        if columns > 1 and columns % 2 and across == size < stride:
+            row[3] = even = columns - 1
+            table.append([address + even * size, stride, across, 1, size, place + even, load])
     return table
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from fastlin.kernels import gram as kernels
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.simd import TARGET
-from fastlin.kernels.tiles import FAST_HEIGHT, PRECISE_HEIGHT, STRIP
+from fastlin.kernels.tiles import FAST_HEIGHT, OUTER_HEIGHT, OUTER_WIDTH, PRECISE_HEIGHT, STRIP
 from fastlin.linalg.dd import DD
 from fastlin.passes.feed import Feeder, round_up
 from fastlin.passes.terms import Terms
@@ -18,6 +18,7 @@ from fastlin.sources.chunk import Chunk
 NARROW, NARROW_BLOCK = 12, 128  # few terms: short blocks, so that reads and arithmetic overlap
 BLOCK = 384  # rows in a panel: a strip and a tile's terms fill most of a 32 KB L1
 BAND = 108  # terms of a panel that stay in L2
+LEAST_OUTER = 192
 SCRATCH_BYTES = 1 << 28  # for all threads' sums. Past this, threads share rows and split the tiles
 PRECISE_COST = 3
 _NO_FETCHES = np.zeros((1, 3), np.int64)
@@ -49,10 +50,11 @@ def add_products(chunk: Chunk, terms: Terms, shift: Floats, precise: bool, total
     def task(part: int, share: int, slices: threads.Slices) -> int:
         runs = plans[share][0]
         feed, norms, count = feeder.feed(), np.zeros(padded), 0
+        flipped = aligned_zeros(feeder.block * (n_packed > LEAST_OUTER), OUTER_WIDTH)
         own = levels[part] if share == 0 else np.zeros((2, 0, 0))
         for first, last in slices:
             count += kernels.accumulate(
-                feed, first, last, runs, fetches, precise, norms, sums[part], own
+                feed, first, last, runs, fetches, precise, norms, flipped, sums[part], own
             )
         return count if share == 0 else 0
 
@@ -83,21 +85,26 @@ def _runs(
     n_dense: int, n_packed: int, precise: bool, share: int, n_shares: int
 ) -> tuple[Ints, int]:
     """Return one thread's runs of tiles, band by band, and about how many tiles they hold."""
-    runs = []
-    for top in range(0, n_packed, BAND):
+    runs, first = [], 0
+    while not precise and first + OUTER_WIDTH <= min(n_dense, n_packed - LEAST_OUTER):
+        below = first + OUTER_WIDTH
+        if first // OUTER_WIDTH % n_shares == share:
+            runs += [(j, j, below, False) for j in range(first, below, STRIP)]
+            runs.append((first, below, round_up(n_packed, STRIP), True))
+        first = below
+    for top in range(first, n_packed, BAND):
         bottom = min(top + BAND, n_packed)
-        for j in range(share * STRIP, bottom, n_shares * STRIP):
+        for j in range(first + share * STRIP, bottom, n_shares * STRIP):
             stop = bottom if j < n_dense else min(bottom, j + STRIP)  # a target meets only itself
             if max(top, j) < stop:
-                runs.append((j, max(top, j), stop))
-    if precise:
-        n_tiles = sum(-(-(stop - i) // PRECISE_HEIGHT) for _, i, stop in runs)
-    else:
-        n_tiles = sum(
-            (i == j) + max(0, -(-(stop - i - STRIP * (i == j)) // FAST_HEIGHT))
-            for j, i, stop in runs
-        )
-    return np.array(runs, np.int64).reshape(-1, 3), n_tiles
+                runs.append((j, max(top, j), stop, False))
+
+    def count(j: int, i: int, stop: int, outer: bool) -> int:
+        if outer or precise:
+            return -(-(stop - i) // (OUTER_HEIGHT if outer else PRECISE_HEIGHT))
+        return (i == j) + max(0, -(-(stop - i - STRIP * (i == j)) // FAST_HEIGHT))
+
+    return np.array(runs, np.int64).reshape(-1, 4), sum(count(*run) for run in runs)
 
 
 def _fetches(feeder: Feeder, n_tiles: int) -> Ints:
@@ -105,7 +112,7 @@ def _fetches(feeder: Feeder, n_tiles: int) -> Ints:
     if len(feeder.order):
         return _NO_FETCHES
     streams = []  # runs of memory that advance with the rows
-    for address, stride, across, width, _, _ in feeder.arrays.tolist():
+    for address, stride, across, width, *_ in feeder.arrays.tolist():
         if 0 < across < stride <= 2 * width * across:
             streams.append((address, stride))
         elif 0 < stride <= 16:
