@@ -8,21 +8,19 @@ import numpy as np
 
 from fastlin.passes.terms import MAX_DEGREE
 
+_FLAGS, _INTEGERS = (bool, np.bool_), (int, np.integer)
+
 
 def flag(value: Any, name: str) -> bool:
     """Check a boolean."""
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, _FLAGS):
         raise ValueError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 
 
 def count(value: Any, name: str, least: int = 1, most: float = math.inf) -> int:
     """Check an integer."""
-    if (
-        not isinstance(value, int | np.integer)
-        or isinstance(value, bool)
-        or not least <= value <= most
-    ):
+    if not isinstance(value, _INTEGERS) or isinstance(value, bool) or not least <= value <= most:
         bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
         raise ValueError(f"{name} must be an integer {bounds}, not {value!r}")
     return int(value)
@@ -35,17 +33,16 @@ def degree(value: Any) -> int:
 
 def size(value: Any, name: str) -> float:
     """Check a number that is finite and not negative."""
-    if not isinstance(value, float | numbers.Real) or not 0 <= float(value) < math.inf:
+    if not isinstance(value, (float, numbers.Real)) or not 0 <= float(value) < math.inf:
         raise ValueError(f"{name} must be a finite number that is not negative, not {value!r}")
     return float(value)
 
 
 def sizes(values: Any, name: str) -> tuple[float, ...]:
     """Check one such number, or a list of them."""
-    checked = tuple(
-        size(value, name)
-        for value in ([values] if type(values) is float else np.atleast_1d(values).tolist())
-    )
+    if isinstance(values, float):
+        return (size(values, name),)
+    checked = tuple(size(value, name) for value in np.atleast_1d(values).tolist())
     if not checked:
         raise ValueError(f"{name} is empty")
     return checked

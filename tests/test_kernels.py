@@ -65,17 +65,18 @@ def test_dot_and_combine_tiles(target, rng):
 
     @numba.njit
     def both(left, panel, dots, values, height, count):
-        dot(left, panel, dots, 1, 2, 4, height, 24)
-        combine(left, panel, values, 1, count, 7, 64)
+        dot(left, panel, dots, 1, 4, height, 3, 24)
+        combine(left, panel, values, 1, count, 0, 3, 5, 64)
+        combine(left, panel, values, 1, count, 3, 7, 5, 64)
 
-    left, panel = rng.normal(size=(5, 24)), rng.normal(size=(8, 64))
-    for height, count in [(1, 1), (2, 2), (3, 4)]:
-        dots, values = np.zeros((5, 8)), np.zeros((5, 64))
+    left, panel = rng.normal(size=(7, 24)), rng.normal(size=(8, 69))
+    for height, count in [(1, 1), (2, 2), (3, 4), (3, 6)]:
+        dots, values = np.zeros((7, 8)), np.zeros((7, 64))
         both(left, panel, dots, values, height, count)
         np.testing.assert_allclose(
-            dots[1 : 1 + height, 4:], left[1 : 1 + height] @ panel[2:6, :24].T
+            dots[1 : 1 + height, 4:], left[1 : 1 + height] @ panel[4:8, 3:27].T
         )
-        np.testing.assert_allclose(values[1 : 1 + count], left[1 : 1 + count, :7] @ panel[:7])
+        np.testing.assert_allclose(values[1 : 1 + count], left[1 : 1 + count, :7] @ panel[:7, 5:])
         assert np.count_nonzero(dots) == 4 * height
         assert np.count_nonzero(values) == 64 * count
 
@@ -151,7 +152,9 @@ def test_cholesky_matches_lapack(n, rng):
     Z = rng.normal(size=(2 * n + 5, n))
     Z /= np.linalg.norm(Z, axis=0)
     factor = Cholesky(DD.of(Z.T @ Z), np.arange(n))
-    np.testing.assert_allclose(factor.lower[:n, :n], np.linalg.cholesky(Z.T @ Z), atol=1e-13)
+    np.testing.assert_allclose(
+        np.tril(factor.factor[:n, :n]), np.linalg.cholesky(Z.T @ Z), atol=1e-13
+    )
     assert 0.999 <= factor.least / np.linalg.eigvalsh(Z.T @ Z)[0] < 4
 
 

@@ -19,7 +19,7 @@ from fastlin.passes.terms import Terms
 from fastlin.runtime import blas
 from fastlin.runtime.settings import Settings
 from fastlin.solve.objective import Objective, Solution
-from fastlin.sources.chunk import Label
+from fastlin.sources.chunk import Label, Schema
 from fastlin.sources.roles import Request
 from fastlin.sources.scan import open_source
 from fastlin.sources.source import Source
@@ -245,22 +245,28 @@ class Regressor(Parameterised):
         self, X: Any, y: Any = None, weight: Any = None, groups: Any = None, *, target: bool = False
     ) -> Source:
         """Open data to apply the fitted model to."""
-        return self._source(
-            X, y, weight, groups, Request(self._fitted.terms.schema, fitting=False, target=target)
-        )
+        return self._source(X, y, weight, groups, self._fitted.terms.schema, False, target)
 
     def _open_to_fit(
         self, X: Any, y: Any, weight: Any, groups: Any = None, *, resume: bool = False
     ) -> Source:
         """Open data to learn from. If resuming, it must match the columns seen so far."""
-        return self._source(
-            X, y, weight, groups, Request(self._fit.terms.schema if resume and self._fit else None)
-        )
+        schema = self._fit.terms.schema if resume and self._fit else None
+        return self._source(X, y, weight, groups, schema, True, True)
 
-    def _source(self, X: Any, y: Any, weight: Any, groups: Any, request: Request) -> Source:
-        by_name = isinstance(groups, str)
-        request = request._replace(groups=groups if by_name else None, owner=type(self).__name__)
-        return open_source(X, y, weight, request, None if by_name else groups)
+    def _source(
+        self,
+        X: Any,
+        y: Any,
+        weight: Any,
+        groups: Any,
+        schema: Schema | None,
+        fitting: bool,
+        target: bool,
+    ) -> Source:
+        name, labels = (groups, None) if isinstance(groups, str) else (None, groups)
+        request = Request(schema, fitting, target, name, type(self).__name__)
+        return open_source(X, y, weight, request, labels)
 
     def _objective(self, alpha: Any, standardize: Any) -> Objective:
         flags = (

@@ -1,13 +1,17 @@
-"""Float64 Cholesky factorisation and triangular solves."""
+"""Float64 Cholesky factorisation and triangular solves.
+
+`factor` holds `L` below its diagonal and `L.T` above it, padded with the identity to whole groups.
+A group of right-hand sides is solved at once, flipped in `x`. New rows of `L` are such a group.
+"""
 
 import numpy as np
 
 from fastlin.kernels.double_double import add_at, add_row, multiply
 from fastlin.kernels.jit import Indices, Matrix, OutMatrix, OutStack, Stack, Vector, helper, kernel
-from fastlin.kernels.tiles import DOT_HEIGHT, ROW_STEP, STRIP, dot_tile
-from fastlin.kernels.vectors import axpy, dot
+from fastlin.kernels.outer import BACKWARD, FORWARD, OUTER_WIDTH, UPDATE, flip, solve_tile
+from fastlin.kernels.tiles import STRIP
 
-GROUP = 24  # rows that stay in cache while a panel of columns passes
+GROUP = OUTER_WIDTH
 
 
 @kernel
@@ -15,34 +19,38 @@ def factor_block(
     matrix: Matrix,
     columns: Indices,
     scale: Vector,
-    lower: OutMatrix,
+    factor: OutMatrix,
     left: int,
     right: int,
     first: int,
     last: int,
-    dots: OutMatrix,
+    x: OutMatrix,
 ) -> None:
-    """Fill `lower[first:last, left:right]`, for `matrix` on `columns`, scaled to unit diagonal.
+    """Fill the columns `left:right` of the groups `first:last`, for the scaled `matrix[columns]`.
 
-    It looks left, so the work is dot products of rows: the Gram kernel's own tile. `lower` starts
-    as zeros, padded to whole vectors. A pivot that is not positive leaves NaN or infinity.
+    The columns to their left must be done. A pivot that is not positive leaves NaN or infinity.
     """
-    for top in range(first, last, GROUP):
-        bottom = min(top + GROUP, last)
-        for j in range(left, min(right, bottom), STRIP):
-            start, depth = max(top, j), (j + ROW_STEP - 1) // ROW_STEP * ROW_STEP
-            for i in range(start, bottom):
-                for b in range(STRIP):
-                    dots[i, b] = 0.0
-            for i in range(start, bottom, DOT_HEIGHT):
-                dot_tile(lower, lower, dots, i, j, 0, min(DOT_HEIGHT, bottom - i), depth)
-            for c in range(j, min(j + STRIP, right)):
-                for i in range(max(start, c), bottom):
-                    value = 1.0 if i == c else matrix[columns[i], columns[c]] * scale[i] * scale[c]
-                    value -= dots[i, c - j]
-                    for k in range(j, c):
-                        value -= lower[i, k] * lower[c, k]
-                    lower[i, c] = np.sqrt(value) if i == c else value / lower[c, c]
+    n = len(columns)
+    for top in range(first * GROUP, last * GROUP, GROUP):
+        stop = min(right, top + GROUP)
+        flip(factor, x, top, left)
+        for i in range(left, stop if top + GROUP > n else 0):
+            for b in range(GROUP):
+                x[i, b] = 0.0
+        for b in range(min(GROUP, n - top)):
+            row, size = matrix[columns[top + b]], scale[top + b]
+            for i in range(np.uint64(left), np.uint64(min(stop, n))):
+                x[i, b] = row[np.uint64(columns[i])] * scale[i] * size
+        for i in range(left, min(stop, top), STRIP):
+            solve_tile(factor, x, i, 0, i, FORWARD)
+        _store(x, left, min(stop, top), factor, top)
+        for i in range(top, stop, STRIP):
+            for a in range(i, i + STRIP):
+                x[a, a - top] = 1.0
+            solve_tile(factor, x, i, 0, i, UPDATE)
+            _factor_corner(x, i, top, factor)
+            solve_tile(factor, x, i, i, i, FORWARD)
+            _store(x, i, i + STRIP, factor, top)
 
 
 @kernel
@@ -51,63 +59,94 @@ def solve_refined(
     ridge: Vector,
     columns: Indices,
     scale: Vector,
-    lower: Matrix,
+    factor: Matrix,
     steps: int,
     rows: Stack,
     solution: OutStack,
     first: int,
     last: int,
     residual: OutStack,
-    work: OutMatrix,
+    x: OutMatrix,
 ) -> None:
     """Solve `x @ (matrix + diag(ridge)) = rows[first:last]` on `columns`, into zeros.
 
     Each step after the first solves again for the residual, which is formed in double-double.
     """
     size = rows.shape[2]
-    for top in range(first, last, len(work)):
-        count = min(len(work), last - top)
+    for top in range(first, last, GROUP):
+        count = min(GROUP, last - top)
         for step in range(steps):
             for k in range(count):
                 for j in range(size):
                     residual[0, k, j], residual[1, k, j] = rows[0, top + k, j], rows[1, top + k, j]
             for i in range(len(columns) if step else 0):
                 for k in range(count):
-                    x = -solution[0, top + k, columns[i]], -solution[1, top + k, columns[i]]
-                    add_row(x, matrix, columns[i], residual, k, np.int64(0), size)
-                    add_at(residual, k, columns[i], multiply(x, (ridge[i], 0.0)))
+                    minus = -solution[0, top + k, columns[i]], -solution[1, top + k, columns[i]]
+                    add_row(minus, matrix, columns[i], residual, k, np.int64(0), size)
+                    add_at(residual, k, columns[i], multiply(minus, (ridge[i], 0.0)))
+            for i in range(len(columns)):
+                for k in range(count):
+                    x[i, k] = residual[0, k, np.uint64(columns[i])] * scale[i]
+            _solve(factor, x)
             for k in range(count):
                 for i in range(len(columns)):
-                    work[k, i] = residual[0, k, columns[i]] * scale[i]
-            _solve(lower, work[:count])
-            for k in range(count):
-                for i in range(len(columns)):
-                    add_at(solution, top + k, columns[i], (work[k, i] * scale[i], 0.0))
+                    add_at(
+                        solution,
+                        np.uint64(top + k),
+                        np.uint64(columns[i]),
+                        (x[i, k] * scale[i], 0.0),
+                    )
 
 
 @kernel
-def smallest_eigenvalue(lower: Matrix, mask: Vector, probe: OutMatrix) -> float:
-    """Estimate it by inverse iteration, with the columns where `mask` is 0 eliminated."""
-    x, n, norm = probe[0], len(mask), 1.0
-    for i in range(n):
-        x[i] = (((i + 1) ** 2 * 0.6180339887498949) % 1.0 - 0.5) if mask[i] else 0.0  # no pattern
-    for _ in range(3):
-        _solve(lower, probe)
-        for i in range(n):
-            x[i] *= 1.0 / norm if mask[i] else 0.0
-        norm = np.sqrt(dot(x, x, n))
-        if norm == 0.0:
-            return 1.0
-    return 1.0 / norm if norm < np.inf else 0.0
+def smallest_eigenvalue(factor: Matrix, mask: Vector, x: OutMatrix) -> float:
+    """Estimate it by inverse iteration on a group of probes, eliminating where `mask` is 0."""
+    for i in range(len(mask)):
+        for b in range(GROUP if mask[i] else 0):
+            turns = (i * GROUP + b + 1) ** 2 * 0.6180339887498949  # fractions with no pattern
+            x[i, b] = turns - np.rint(turns)
+    growth = 0.0
+    for _ in range(2):
+        _solve(factor, x)
+        growth = 0.0
+        for b in range(GROUP):
+            squares = 0.0
+            for i in range(len(mask)):
+                squares += x[i, b] * x[i, b] if mask[i] else 0.0
+            if not 0.0 < squares < np.inf:
+                return 0.0 if squares else 1.0
+            growth, shrink = max(growth, np.sqrt(squares)), 1.0 / np.sqrt(squares)
+            for i in range(len(mask)):
+                x[i, b] *= shrink if mask[i] else 0.0
+    return 1.0 / growth
 
 
 @helper
-def _solve(lower: Matrix, rows: OutMatrix) -> None:
-    n = rows.shape[1]
-    for i in range(n):
-        for k in range(len(rows)):
-            rows[k, i] = (rows[k, i] - dot(lower[i], rows[k], i)) / lower[i, i]
-    for i in range(n - 1, -1, -1):
-        for k in range(len(rows)):
-            rows[k, i] /= lower[i, i]
-            axpy(-rows[k, i], lower[i], rows[k], i)
+def _solve(factor: Matrix, x: OutMatrix) -> None:
+    n = len(x)
+    for i in range(0, n, STRIP):
+        solve_tile(factor, x, i, 0, i, FORWARD)
+    for i in range(n - STRIP, -1, -STRIP):
+        solve_tile(factor, x, i, i + STRIP, n, BACKWARD)
+
+
+@helper
+def _factor_corner(x: OutMatrix, start: int, top: int, factor: OutMatrix) -> None:
+    for j in range(start, start + STRIP):
+        for i in range(j, start + STRIP):
+            value = x[j, i - top]
+            for k in range(start, j):
+                value -= factor[i, k] * factor[j, k]
+            factor[i, j] = np.sqrt(value) if i == j else value / factor[j, j]
+
+
+@helper
+def _store(x: OutMatrix, start: int, stop: int, factor: OutMatrix, top: int) -> None:
+    for b in range(GROUP):
+        row = factor[top + b]
+        for i in range(np.uint64(start), np.uint64(min(stop, top + b + 1))):
+            row[i] = x[i, b]
+    for i in range(start, stop):
+        row = factor[i, top:]
+        for b in range(np.uint64(max(0, i - top)), np.uint64(GROUP)):
+            row[b] = x[i, b]

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.kernels.jit import OutMatrix, OutVector, helper, kernel, reduction
-from fastlin.kernels.pack import Feed, pack
+from fastlin.kernels.jit import OutMatrix, OutVector, apart, helper, kernel, reduction
+from fastlin.kernels.pack import Feed, pack, whole_steps
 from fastlin.kernels.predict import combine
 from fastlin.kernels.tiles import DOT_HEIGHT, STRIP, dot_tile
 from fastlin.kernels.vectors import axpy, dot, weighted_sums
@@ -43,53 +43,60 @@ class Walk(NamedTuple):
 @kernel
 def descend(feed: Feed, first: int, last: int, finish: bool, walk: Walk, values: OutMatrix) -> None:
     """Take a step for each batch of the rows `first:last`. A short batch waits, unless `finish`."""
-    top = first
-    while top < last or (finish and walk.counts[PENDING] > 0):
-        rows = min(feed.block, walk.batch - int(walk.counts[PENDING]), last - top)
-        if rows:
+    for start in range(first, last, feed.block):
+        top, n_rows = np.int64(0), min(feed.block, last - start)
+        pack(feed, start, n_rows)
+        while top < n_rows:
+            rows = min(walk.batch - int(walk.counts[PENDING]), n_rows - top)
             _add_gradients(feed, top, rows, walk, values)
-        top += rows
-        walk.counts[PENDING] += rows
-        if walk.counts[PENDING] == walk.batch or not rows:
-            walk.counts[STEPS] += 1
-            if walk.rule == PROPOSE:
-                _propose(walk)
-            elif walk.rule == TEXTBOOK:
-                _textbook(walk)
-            elif walk.rule == ONLINE:
-                _online(walk)
-            walk.counts[PENDING] = 0
+            top += rows
+            walk.counts[PENDING] += rows
+            if walk.counts[PENDING] == walk.batch:
+                _step(walk)
+    if finish and walk.counts[PENDING]:
+        _step(walk)
 
 
 @helper
 def _add_gradients(feed: Feed, top: int, rows: int, walk: Walk, values: OutMatrix) -> None:
-    panel, weights, n_targets = feed.panel, feed.panel[feed.weights], len(walk.average)
-    padded = pack(feed, top, rows)
-    combine(feed, walk.vectors, rows, values)
+    """Add the gradients of the packed rows from `top` on."""
+    panel, weights, n_targets = feed.panel, feed.panel[feed.weights, top:], len(walk.average)
+    padded, n_backward = whole_steps(rows), len(walk.gradients)
+    combine(feed, walk.vectors, top, rows, values)
     for v in range(len(walk.squares)):
-        residual, target = values[v], panel[feed.n_dense + v % n_targets]
-        for r in range(padded):
+        residual, target = values[v], panel[feed.n_dense + v % n_targets, top:]
+        for r in range(rows):
             residual[r] -= target[r]
         walk.squares[v] += weighted_sums(residual, weights, 0.0, rows)[1]
-    n_backward = len(walk.gradients)
-    if feed.weights:
-        for r in range(rows):
-            walk.squares[0] += np.nan if weights[r] < 0.0 else 0.0
-        for v in range(n_backward):
-            for r in range(padded):
-                values[v, r] *= weights[r]
+    for r in range(rows if feed.weights else 0):
+        walk.squares[0] += np.nan if weights[r] < 0.0 else 0.0
+    for v in range(n_backward):
+        for r in range(rows if feed.weights else 0):
+            values[v, r] *= weights[r]
+        values[v, rows:padded] = 0.0
     for j in range(feed.n_dense, min(feed.n_packed, feed.n_dense + STRIP - 1)):
-        for r in range(padded):
-            panel[j, r] = 0.0  # the last strip reaches into the targets
+        panel[j, top : top + rows] = 0.0  # the last strip reaches into the targets
     height = 2 if n_backward % DOT_HEIGHT == 1 else DOT_HEIGHT
     for j in range(0, feed.n_dense, STRIP):
         for v in range(0, n_backward, height):
-            dot_tile(values, panel, walk.gradients, v, j, j, min(height, n_backward - v), padded)
+            dot_tile(values, panel, walk.gradients, v, j, min(height, n_backward - v), top, padded)
     for c in range(len(feed.codes)):
         for r in range(rows):
-            level = np.uint64(feed.codes[c, np.uint64(feed.visited[r])])
+            level = np.uint64(feed.codes[c, np.uint64(feed.visited[top + r])])
             for v in range(n_backward):
                 walk.gradients[v, level] += values[v, r]
+
+
+@apart
+def _step(walk: Walk) -> None:
+    walk.counts[STEPS] += 1
+    if walk.rule == PROPOSE:
+        _propose(walk)
+    elif walk.rule == TEXTBOOK:
+        _textbook(walk)
+    elif walk.rule == ONLINE:
+        _online(walk)
+    walk.counts[PENDING] = 0
 
 
 @helper

@@ -7,13 +7,27 @@ consecutive cache lines. The tiles prefetch the next block, which hides the read
 
 import numpy as np
 
-from fastlin.kernels.double_double import add_at, multiply
-from fastlin.kernels.jit import IndexTable, Indices, OutMatrix, OutStack, OutVector, Stack, apart, helper, kernel
+from fastlin.kernels.double_double import add
+from fastlin.kernels.jit import (
+    IndexTable,
+    Indices,
+    OutMatrix,
+    OutStack,
+    OutVector,
+    Stack,
+    apart,
+    helper,
+    kernel,
+)
 from fastlin.kernels.loads import LANES
+from fastlin.kernels.levels import tally
+from fastlin.kernels.outer import OUTER_HEIGHT, OUTER_WIDTH, flip, outer_tile
 from fastlin.kernels.pack import Feed, pack
 from fastlin.kernels.simd import address_of
-from fastlin.kernels.tiles import FAST_HEIGHT, OUTER_HEIGHT, OUTER_WIDTH, PRECISE_HEIGHT, STRIP, fast_tile, flip, outer_tile, precise_tile
+from fastlin.kernels.tiles import FAST_HEIGHT, PRECISE_HEIGHT, STRIP, fast_tile, precise_tile
 from fastlin.kernels.vectors import UNDERFLOW, dot
+
+MIRRORED = 16  # rows that are copied to the other triangle together
 
 
 @kernel
@@ -28,6 +42,7 @@ def accumulate(
     flipped: OutMatrix,
     sums: OutStack,
     levels: OutStack,
+    pairs: OutStack,
 ) -> int:
     """Add the rows `first:last` to `sums`, and return how many have a positive weight.
 
@@ -40,9 +55,8 @@ def accumulate(
         rows = min(feed.block, last - top)
         padded = pack(feed, top, rows)
         count += _weigh(feed, padded) if feed.weights else rows
-        if levels.shape[1]:
-            for c in range(len(feed.codes)):
-                _tally(feed, rows, feed.codes[c], levels)
+        if len(levels):
+            tally(feed, rows, levels, pairs)
         if precise:
             _measure(feed, padded, norms, sums)
         _multiply(panel, padded, top + rows, runs, fetches, precise, norms, flipped, sums)
@@ -90,39 +104,34 @@ def _multiply(
 
 
 @kernel
-def collect(sums: Stack, n_dense: int, n_packed: int, gram: OutStack) -> None:
-    """Add strips of sums to both triangles of `gram`, whose indicators lie before the targets."""
-    gap = gram.shape[1] - n_packed
-    for top in range(0, n_packed, 32):  # bands keep the writes to both triangles in cache
-        bottom = min(top + 32, n_packed)
-        for j in range(bottom):
-            strip, column = sums[j // STRIP], j if j < n_dense else j + gap
-            for i in range(max(top, j), bottom if j < n_dense else j + 1):
-                row = i if i < n_dense else i + gap
-                add_at(gram, column, row, (strip[i, j % STRIP], strip[i, j % STRIP + STRIP]))
-                gram[0, row, column], gram[1, row, column] = (
-                    gram[0, column, row],
-                    gram[1, column, row],
-                )
+def collect(
+    sums: Stack, base: Stack, n_dense: int, n_packed: int, share: int, n_shares: int, gram: OutStack
+) -> None:
+    """Write `base` plus every thread's strips to both triangles of `gram`, for a share of its rows.
 
-
-@helper
-def _tally(feed: Feed, rows: int, codes: Indices, table: OutStack) -> None:
-    """Add each packed row to its level's row of `table`, in double-double.
-
-    This is an indicator's product with every term, at a cost that does not grow with the levels.
+    `base` may be empty. In both matrices, the indicators lie before the targets.
     """
-    panel, gap = feed.panel, table.shape[2] - feed.n_packed
-    for r in range(rows):
-        at, root = np.uint64(feed.visited[r]), (panel[0, r], 0.0)
-        if root[0] == 0.0:
-            continue
-        level = np.uint64(codes[at] - feed.n_dense)
-        for j in range(feed.n_packed):
-            column = np.uint64(j if j < feed.n_dense else j + gap)
-            add_at(table, level, column, multiply(root, (panel[j, r], 0.0)))
-        for c in range(len(feed.codes)):
-            add_at(table, level, np.uint64(feed.codes[c, at]), multiply(root, root))
+    gap, n_strips = gram.shape[1] - n_packed, sums.shape[1] // STRIP
+    for top in range(share * MIRRORED, n_packed, n_shares * MIRRORED):
+        bottom = min(top + MIRRORED, n_packed)
+        for j in range(top, bottom):
+            row = j if j < n_dense else j + gap
+            for start, stop, skip in (
+                (j, n_dense, 0),
+                (max(j, n_dense), n_packed if j < n_dense else j + 1, gap),
+            ):
+                high, low = gram[0, row, skip:], gram[1, row, skip:]
+                for i in range(np.uint64(start), np.uint64(stop if len(base) else 0)):
+                    high[i], low[i] = base[0, row, skip:][i], base[1, row, skip:][i]
+                for k in range(j // STRIP, len(sums), n_strips):
+                    strip, b = sums[k], np.uint64(j % STRIP)
+                    for i in range(np.uint64(start), np.uint64(stop)):
+                        part = strip[i, b], strip[i, b + np.uint64(STRIP)]
+                        high[i], low[i] = add((high[i], low[i]), part)
+        for i in range(top, n_packed if top < n_dense else 0):
+            column = np.uint64(i if i < n_dense else i + gap)
+            for j in range(np.uint64(top), np.uint64(min(bottom, i, n_dense))):
+                gram[0, column, j], gram[1, column, j] = gram[0, j, column], gram[1, j, column]
 
 
 @helper

@@ -59,7 +59,9 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
 def helper(function: Callable[P, R], **options: Any) -> Callable[P, R]:
     """Compile a function that only kernels call."""
-    return numba.njit(**_OPTIONS, **{"forceinline": True} | options, no_cpython_wrapper=True)(function)  # type: ignore[call-overload]
+    return numba.njit(**_OPTIONS, **{"forceinline": True} | options, no_cpython_wrapper=True)(
+        function
+    )  # type: ignore[call-overload]
 
 
 def apart(function: Callable[P, R]) -> Callable[P, R]:
@@ -75,7 +77,9 @@ def reduction(function: Callable[P, R]) -> Callable[P, R]:
 def routine(body: Any, name: str) -> int:
     """Compile and cache a function of one address, for `simd.invoke`. Return where it lies."""
     # A closure over the body would never be found in the cache.
-    function = FunctionType((lambda address: _body(address)).__code__, {"_body": body, "__name__": __name__})
+    function = FunctionType(
+        (lambda address: _body(address)).__code__, {"_body": body, "__name__": __name__}
+    )
     function.__qualname__ = f"{name}_{_source_digest()}"
     compiled = CFunc(function, ((types.int64,), types.void), {}, {"_nrt": False})
     with contextlib.suppress(RuntimeError):

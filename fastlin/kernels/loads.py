@@ -100,7 +100,9 @@ class _Load:
             for c, values in enumerate(_read(self.way, self.dtype, cells[s : s + LANES])):
                 centre, slope = constants[c]
                 if self.collapse:
-                    totals[s].value = self.code.call("fmuladd", slope, values - centre, totals[s].value)
+                    totals[s].value = self.code.call(
+                        "fmuladd", slope, values - centre, totals[s].value
+                    )
                 else:
                     (self.job.out + (j + c) * self.job.pitch + (r + s) * 8).store(values - centre)
 
@@ -109,7 +111,9 @@ class _Load:
         job = self.job
         if self.way & LISTED and self.way & ALONG:  # later rows, side by side
             slots = job.offsets + job.ahead + (r + j % ROW_STEP) * 8
-            return [job.start + (slots + 8 * c).load(I64) + j * self.across for c in range(self.count)]
+            return [
+                job.start + (slots + 8 * c).load(I64) + j * self.across for c in range(self.count)
+            ]
         if self.way & LISTED:
             return [cell + job.ahead for cell in cells]
         first = job.start + job.ahead + r * job.pace + j * job.sweep
@@ -164,4 +168,4 @@ def _join(vectors: Sequence[Value]) -> Value:
     if len(vectors) == 1:
         return vectors[0]
     left, right = _join(vectors[: len(vectors) // 2]), _join(vectors[len(vectors) // 2 :])
-    return left.shuffle(right, range(2 * left.ir.type.count))
+    return left.shuffle(right, range(2 * left.lanes))

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.kernels.describe import absorb
-from fastlin.kernels.jit import Matrix, OutIndexTable, OutMatrix, OutVector, helper, kernel
+from fastlin.kernels.jit import Index, Matrix, OutIndexTable, OutMatrix, OutVector, helper, kernel
 from fastlin.kernels.pack import Feed, pack, read
-from fastlin.kernels.tiles import combine_tile
+from fastlin.kernels.tiles import COUNTS, combine_tile
 from fastlin.kernels.vectors import dot, weighted_sums
+
+BAND_CELLS = 1 << 15  # of a panel, that stay in L2 while every target passes
 
 
 class Collapse(NamedTuple):
@@ -78,19 +80,21 @@ def _evaluate(
         for r in range(padded):
             feed.panel[1, r] = 0.0
         read(feed, features.arrays, features.shift, features.slopes, rows, True)
-    combine(feed, coef, rows, values)
+    combine(feed, coef, np.int64(0), rows, values)
 
 
 @helper
-def combine(feed: Feed, coef: Matrix, rows: int, values: OutMatrix) -> None:
-    """Set `values[k, r]` to `coef[k]` times the terms of packed row `r`, indicators included."""
-    k = 0
-    while k < len(coef):
-        count = 4 if len(coef) - k >= 4 else min(len(coef) - k, 2)
-        combine_tile(coef, feed.panel, values, k, count, feed.n_dense, rows)
-        k += count
+def combine(feed: Feed, coef: Matrix, top: Index, rows: int, values: OutMatrix) -> None:
+    """Set `values[k, r]` to `coef[k]` times the terms of packed row `top + r`, indicators too."""
+    band = BAND_CELLS // rows
+    for first in range(0, feed.n_dense, band):
+        k, last = 0, min(first + band, feed.n_dense)
+        while k < len(coef):
+            count = max(1, min(len(coef) - k, COUNTS[-1]) // 2 * 2)
+            combine_tile(coef, feed.panel, values, k, count, first, last, top, rows)
+            k += count
     for c in range(len(feed.codes)):
         for r in range(rows):
-            level = np.uint64(feed.codes[c, np.uint64(feed.visited[r])])
+            level = np.uint64(feed.codes[c, np.uint64(feed.visited[top + r])])
             for k in range(len(coef)):
                 values[k, r] += coef[k, level]

@@ -61,8 +61,14 @@ class Value:
     __add__ = _operator("fadd", "add")
     __sub__ = _operator("fsub", "sub")
     __mul__ = _operator("fmul", "mul")
+    __truediv__ = _operator("fdiv", "")
     __floordiv__ = _operator("", "udiv")
     __mod__ = _operator("", "urem")
+
+    @property
+    def lanes(self) -> int:
+        """The length of a vector."""
+        return self.ir.type.count
 
     def shuffle(self, other: Value, lanes: Sequence[int]) -> Value:
         """Pick lanes from the concatenation of two vectors."""
@@ -138,9 +144,13 @@ class Code:
     def __init__(self, builder: ir.IRBuilder) -> None:
         self.builder = builder
 
+    def constant(self, number: float) -> Value:
+        """Return a float."""
+        return Value(self.builder, F64(number))
+
     def zeros(self, lanes: int) -> Value:
         """Return a vector of zeros."""
-        return Value(self.builder, F64(0.0)).splat(lanes)
+        return self.constant(0.0).splat(lanes)
 
     @contextlib.contextmanager
     def loop(self, stop: Value, step: int = 1) -> Iterator[Value]:
@@ -154,6 +164,10 @@ class Code:
         node = ir.MDValue(module, [], name=str(len(module.metadata)))
         node.operands = (node, name)
         latch.terminator.set_metadata("llvm.loop", node)
+
+    def when(self, flag: Value) -> contextlib.AbstractContextManager[None]:
+        """Run the body only if an integer is not zero."""
+        return self.builder.if_then(self.builder.icmp_signed("!=", flag.ir, I64(0)))
 
     def cases(self, selector: Value, choices: Sequence[T]) -> Iterator[T]:
         """Emit the body for each choice. Integers are selected by value, others by position."""

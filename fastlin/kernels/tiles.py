@@ -6,7 +6,6 @@ data or on the diagonal. The lanes are summed once, at the end.
 """
 
 import functools
-import itertools
 import operator
 from typing import Any
 
@@ -15,6 +14,8 @@ from fastlin.kernels.simd import TARGET, Array, Code, Target, Value, Variable, e
 STRIP = 4
 ROW_STEP = 8  # samples are padded with zeros to a multiple of this: whole vectors on every target
 COMBINE_STEP = 32  # `combine` reads and writes samples up to a multiple of this
+DOT_HEIGHT = 3
+COUNTS = 1, 2, 4, 6  # of combinations in one tile
 
 
 def tile_height(target: Target, precise: bool) -> int:
@@ -77,85 +78,24 @@ def make_gram_tile(target: Target, precise: bool) -> Any:
             for a in range(height or STRIP):
                 part = _sum_lanes([high[a, b].value - anchors[a, b] for b in range(STRIP)])
                 error = _sum_lanes([low[a, b].value for b in range(STRIP)]) if precise else None
-                _flush(sums, i + a, j, part, error)
+                flush(sums, i + a, j, part, error)
 
     return emitted(gram_tile)
 
 
-def outer_shape(target: Target) -> tuple[int, int]:
-    """Return the height and width, in terms, of the largest outer tile that spills no register."""
-    height = max(target.lanes, STRIP)
-    return height, (target.registers - 1) * target.lanes // (height + 1) // height * height
-
-
-def make_outer_tile(target: Target) -> Any:
-    """Generate the fast tile's sums for `panel[i:i+height] @ flipped`, whose terms start at `j`.
-
-    It adds an outer product for each sample, so it has no lanes to sum and loads less for each
-    FMA. On many terms that repays the transposition. It prefetches `ahead` as the fast tile does,
-    and also the terms and sums of the tile below it.
-    """
-    tallest, width = outer_shape(target)
-
-    def outer_tile(
-        code: Code,
-        panel: Array,
-        flipped: Array,
-        sums: Array,
-        i: Value,
-        j: Value,
-        heights: Value,
-        rows: Value,
-        ahead: Value,
-        pace: Value,
-    ) -> None:
-        for height in code.cases(heights, range(STRIP, tallest + 1, STRIP)):
-            starts = range(0, width, tallest)
-            cells = {(a, b): Variable(code.zeros(tallest)) for a in range(height) for b in starts}
-            for a, b in itertools.product(range(height), range(0, width, STRIP)):
-                code.prefetch(sums.address((j + b) // STRIP, i + height + a, 0))
-            address, below = Variable(ahead), panel.address(i + height, 0)
-            with code.loop(rows, target.lanes) as r:
-                code.prefetch(address.value)
-                address.value += pace
-                for line in range(0, 8 * height * target.lanes, 64):
-                    code.prefetch(below + r * (8 * height) + line)
-                for s in range(target.lanes):
-                    across = {b: flipped.load(r + s, b, lanes=tallest) for b in starts}
-                    for a in range(height):
-                        down = panel.load(i + a, r + s).splat(tallest)
-                        for b in starts:
-                            cells[a, b].value = code.call("fmuladd", down, across[b], cells[a, b].value)
-            for (a, b), cell in cells.items():
-                for k in range(0, tallest, STRIP):
-                    _flush(sums, i + a, j + b + k, cell.value.shuffle(cell.value, range(k, k + STRIP)))
-
-    return emitted(outer_tile)
-
-
-@emitted
-def flip(code: Code, panel: Array, flipped: Array, j: Value, rows: Value) -> None:
-    """Set `flipped[:rows]` to the transpose of as many terms as it has columns, from `j` on."""
-    with code.loop(flipped.shape[1], STRIP) as b, code.loop(rows, 2) as r:
-        pairs = [panel.load(j + b + k, r, lanes=2) for k in range(STRIP)]
-        even, odd = (pairs[k].shuffle(pairs[k + 2], range(4)) for k in (0, 1))
-        for s in (0, 1):
-            flipped.store(r + s, b, value=even.shuffle(odd, (s, s + 4, s + 2, s + 6)))
-
-
 def make_dot_tile(target: Target) -> Any:
-    """Generate `out[i:i+height, k:k+STRIP] += left[i:i+height, :rows] @ right[j:j+STRIP].T`."""
+    """Generate `out[i:i+height, j:j+STRIP] += left[i:i+height, :rows] @ panel[j:j+STRIP, top:].T`."""
     lanes = target.lanes
 
     def dot_tile(
         code: Code,
         left: Array,
-        right: Array,
+        panel: Array,
         out: Array,
         i: Value,
         j: Value,
-        k: Value,
         heights: Value,
+        top: Value,
         rows: Value,
     ) -> None:
         for height in code.cases(heights, range(1, DOT_HEIGHT + 1)):
@@ -163,18 +103,21 @@ def make_dot_tile(target: Target) -> Any:
             with code.loop(rows, lanes) as r:
                 down = [left.load(i + a, r, lanes=lanes) for a in range(height)]
                 for b in range(STRIP):
-                    across = right.load(j + b, r, lanes=lanes)
+                    across = panel.load(j + b, top + r, lanes=lanes)
                     for a in range(height):
                         sums[a][b].value = code.call("fmuladd", down[a], across, sums[a][b].value)
             for a in range(height):
                 part = _sum_lanes([cell.value for cell in sums[a]])
-                out.store(i + a, k, value=out.load(i + a, k, lanes=STRIP) + part)
+                out.store(i + a, j, value=out.load(i + a, j, lanes=STRIP) + part)
 
     return emitted(dot_tile)
 
 
 def make_combine_tile(target: Target) -> Any:
-    """Generate `out[k:k+count, :rows] = coef[k:k+count, :terms] @ panel[:terms]` for 1, 2 or 4."""
+    """Generate `out[k:k+count, :rows] = coef[k:k+count, first:last] @ panel[first:last, top:]`.
+
+    Unless `first` is 0, it adds to `out`. The count is one of `COUNTS`.
+    """
     lanes = target.lanes
 
     def combine_tile(
@@ -184,26 +127,31 @@ def make_combine_tile(target: Target) -> Any:
         out: Array,
         k: Value,
         counts: Value,
-        terms: Value,
+        first: Value,
+        last: Value,
+        top: Value,
         rows: Value,
     ) -> None:
-        for count in code.cases(counts, (1, 2, 4)):
-            span = min(COMBINE_STEP, lanes * target.registers // 2 // count)
+        for count in code.cases(counts, COUNTS):
+            span = min(COMBINE_STEP, lanes * target.registers // 2 // min(count, 4))
             starts = range(0, span, lanes)
             with code.loop(rows, span) as r:
                 sums = {(a, s): Variable(code.zeros(lanes)) for a in range(count) for s in starts}
-                with code.loop(terms) as j:
-                    values = {s: panel.load(j, r + s, lanes=lanes) for s in starts}
-                    factors = [coef.load(k + a, j).splat(lanes) for a in range(count)]
+                with code.loop(last - first) as j:
+                    values = {s: panel.load(first + j, top + r + s, lanes=lanes) for s in starts}
                     for (a, s), cell in sums.items():
-                        cell.value = code.call("fmuladd", factors[a], values[s], cell.value)
+                        factor = coef.load(k + a, first + j).splat(lanes)
+                        cell.value = code.call("fmuladd", factor, values[s], cell.value)
+                with code.when(first):
+                    for (a, s), cell in sums.items():
+                        cell.value += out.load(k + a, r + s, lanes=lanes)
                 for (a, s), cell in sums.items():
                     out.store(k + a, r + s, value=cell.value)
 
     return emitted(combine_tile)
 
 
-def _flush(sums: Array, i: Value, j: Value, part: Value, error: Value | None = None) -> None:
+def flush(sums: Array, i: Value, j: Value, part: Value, error: Value | None = None) -> None:
     """Add a strip of partial sums to the double-double totals, by Knuth's two-sum."""
     old, low = (sums.load(j // STRIP, i, k, lanes=STRIP) for k in (0, STRIP))
     new = old + part
@@ -215,7 +163,7 @@ def _flush(sums: Array, i: Value, j: Value, part: Value, error: Value | None = N
 
 def _sum_lanes(vectors: list[Value]) -> Value:
     """Reduce four vectors to one vector of their four totals."""
-    lanes = vectors[0].ir.type.count
+    lanes = vectors[0].lanes
     evens = [lane + half for lane in range(0, lanes, 2) for half in (0, lanes)]
     odds = [lane + 1 for lane in evens]
     left, right = (a.shuffle(b, evens) + a.shuffle(b, odds) for a, b in (vectors[:2], vectors[2:]))
@@ -223,8 +171,6 @@ def _sum_lanes(vectors: list[Value]) -> Value:
     return functools.reduce(operator.add, parts)
 
 
-DOT_HEIGHT = 3
 FAST_HEIGHT, PRECISE_HEIGHT = tile_height(TARGET, False), tile_height(TARGET, True)
 fast_tile, precise_tile = make_gram_tile(TARGET, False), make_gram_tile(TARGET, True)
-(OUTER_HEIGHT, OUTER_WIDTH), outer_tile = outer_shape(TARGET), make_outer_tile(TARGET)
 dot_tile, combine_tile = make_dot_tile(TARGET), make_combine_tile(TARGET)

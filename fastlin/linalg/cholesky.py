@@ -6,13 +6,13 @@ import math
 import numpy as np
 
 from fastlin.kernels import cholesky as kernels
+from fastlin.kernels.cholesky import GROUP
 from fastlin.kernels.jit import Floats, Ints
-from fastlin.kernels.tiles import ROW_STEP, STRIP
 from fastlin.linalg.dd import DD
-from fastlin.runtime import blas, memory, threads
+from fastlin.runtime import memory, threads
 
-ONE_CALL = 256  # columns up to which the factor stays in cache, and threads do not pay
-PANEL = 48
+ONE_CALL = 288  # columns up to which the factor stays in cache, and threads do not pay
+BAND = 96
 DEAR = 100_000  # double-double products that cost more than the rest of a small fit
 EPSILON = 2.0**-52
 
@@ -38,25 +38,24 @@ class Cholesky:
         self.scale = (
             diagonal if self.complete else np.where(diagonal > 0, diagonal, np.inf)
         ) ** -0.5
-        # An odd count of cache lines never aliases.
-        padded = -(-n // ROW_STEP) * ROW_STEP | ROW_STEP
-        self.lower = np.zeros((padded, padded)) if n < 64 else memory.aligned_zeros(padded, padded)
-        dots = np.empty((n, STRIP))
+        n_groups = -(-n // GROUP)
+        self.factor = np.empty((n_groups * GROUP, n_groups * GROUP))
 
         def fill(left: int, right: int, slices: threads.Slices) -> None:
+            scaled, x = (hi, columns, self.scale), self._room()
             for first, last in slices:
                 kernels.factor_block(
-                    hi, columns, self.scale, self.lower, left, right, first, last, dots
+                    *scaled, self.factor, left * GROUP, right * GROUP, first, last, x
                 )
 
-        width = PANEL if n > ONE_CALL else ONE_CALL
-        for left in range(0, n, width):
-            right = min(left + width, n)
-            fill(left, right, [(left, right)])
-            if right < n:
+        # Each band of rows is filled on all threads as far as its diagonal block, and then on one.
+        for top in range(0, n_groups, band := (BAND if n > ONE_CALL else ONE_CALL) // GROUP):
+            groups = range(top, min(top + band, n_groups))
+            if top:
                 threads.share(
-                    functools.partial(fill, left, right), range(right, n), right * width / 6
+                    functools.partial(fill, 0, top), groups, GROUP * (top * GROUP) ** 2 / 14
                 )
+            fill(top, groups.stop, [(top, groups.stop)])
         self._least: float | None = None
 
     @property
@@ -68,7 +67,7 @@ class Cholesky:
 
     def smallest_eigenvalue(self, mask: Floats) -> float:
         """Estimate that of the Schur complement on the columns where `mask` is not 0."""
-        return kernels.smallest_eigenvalue(self.lower, mask, np.empty((1, self.rank)))
+        return kernels.smallest_eigenvalue(self.factor, mask, self._room())
 
     def solve(self, rows: DD, refine: bool = True) -> DD:
         """Solve `x @ matrix = rows` on `columns`, with `x` zero elsewhere."""
@@ -80,24 +79,13 @@ class Cholesky:
             goal = 4e-10 if is_dear(rows) else 1e-22
             steps = math.ceil(math.log(goal) / math.log(16 * EPSILON / self.least))
 
-        # LAPACK is faster on many rows.
-        if steps == 1 and is_dear(rows) and self.rank:
-            from scipy.linalg.lapack import dpotrs
-
-            with blas.limited(0):
-                scaled = (rows.hi.take(self.columns, 1) * self.scale).T
-                solution[0][:, self.columns] = (
-                    dpotrs(self.lower[: self.rank, : self.rank].T, scaled)[0].T * self.scale
-                )
-            return DD(solution)
-
         def task(slices: threads.Slices) -> None:
-            factor = self.matrix.parts, self.ridge, self.columns, self.scale, self.lower
-            scratch = np.empty((2, 8, size)), np.empty((8, self.rank))
+            factor = self.matrix.parts, self.ridge, self.columns, self.scale, self.factor
+            scratch = np.empty((2, min(GROUP, n_rows), size)), self._room()
             for first, last in slices:
                 kernels.solve_refined(*factor, steps, rows.parts, solution, first, last, *scratch)
 
-        threads.share(task, range(n_rows), size * size * (2 * steps - 1.5))
+        threads.share(task, range(n_rows), size * size * (1.5 * steps - 1.35))
         return DD(solution)
 
     def whitener(self) -> DD:
@@ -105,10 +93,16 @@ class Cholesky:
         from scipy.linalg.lapack import dtrtri
 
         result, n = DD.zeros(self.rank, len(self.matrix)), self.rank
-        inverse = dtrtri(self.lower[:n, :n], lower=True)[0] * self.scale if n else np.eye(0)
+        inverse = (
+            dtrtri(np.tril(self.factor[:n, :n]), lower=True)[0] * self.scale if n else np.eye(0)
+        )
         result.hi[:, self.columns] = inverse
         if self.least > (1e-2 if n < ONE_CALL else 1e-5):
             return result
         # One Newton step for the inverse square root squares the factor's rounding error.
         excess = result @ self.matrix.plus_diagonal(self.columns, self.ridge) @ result.T - np.eye(n)
         return result - 0.5 * excess.hi @ result.hi
+
+    def _room(self) -> Floats:
+        shape = len(self.factor), GROUP
+        return np.zeros(shape) if self.rank < BAND else memory.aligned_zeros(*shape)

@@ -12,7 +12,7 @@ import numpy as np
 from fastlin.kernels.jit import Floats
 from fastlin.linalg.cholesky import Cholesky
 from fastlin.passes.gram import Gram
-from fastlin.passes.products import add_products, row_cost
+from fastlin.passes.products import add_products, tile_cost
 from fastlin.passes.spread import TOO_LARGE, sample_inputs, settle
 from fastlin.passes.terms import Terms
 from fastlin.sources.chunk import Chunk
@@ -51,8 +51,8 @@ def accumulate(gram: Gram, chunk: Chunk) -> Gram:
         return gram
     gram = gram.arranged(gram.terms.covering(chunk))
     size = gram.terms.size
-    check_cost = 0 if gram.is_easy else size**3 / 100
-    if n_rows * row_cost(gram.terms) < SMALL_COST + check_cost:
+    check_cost = 0 if gram.is_easy else size**2 * (size / 100 + 5)
+    if n_rows * tile_cost(gram.terms) < SMALL_COST + check_cost:
         return _add(gram, chunk, precise=True)
     while done < n_rows:
         segment = chunk.take(slice(done, done + _segment_rows(gram, n_rows - done)))
@@ -81,14 +81,13 @@ def _segment_rows(gram: Gram, left: int) -> int:
 def _add(gram: Gram, chunk: Chunk, precise: bool) -> Gram:
     """Add one segment, about a shift that proves to be near the mean of the new total."""
     terms, shift, n_rows = gram.terms, gram.shift, len(chunk.rows)
-    if n_rows > gram.n_rows and n_rows * row_cost(terms) > RETRY_COST:
+    if n_rows > gram.n_rows and n_rows * tile_cost(terms) > RETRY_COST:
         guess = sample_inputs(chunk, terms, shift)
         shift = settle(terms, shift, guess.pooled(gram.spread()), strictness=2)
     epsilon = np.maximum(gram.epsilon, chunk.epsilon)
     for _ in range(6):  # each attempt gains at least 26 bits of the mean
         base = gram.rebased(shift)
-        sums = base.sums.copy()
-        count = add_products(chunk, terms, shift, precise, sums)
+        sums, count = add_products(chunk, terms, shift, precise, base.sums if gram.n_rows else None)
         diagonal = sums.hi.diagonal()
         if np.count_nonzero(diagonal < LARGEST_SUM) < terms.size:
             column = int(np.argmin(diagonal < LARGEST_SUM))

@@ -23,7 +23,8 @@ from fastlin.sources.source import Source
 
 WINDOW = 1 << 17  # rows that are shuffled together
 RUN = 8  # rows of a column that share a cache line
-LONGEST_BLOCK = 256
+SHORTEST_BLOCK, LONGEST_BLOCK = 32, 256
+WIDE = 128  # terms from which a long block leaves L2
 BYTES_PER_TERM = 2048  # panels, vectors and past steps
 
 
@@ -50,7 +51,7 @@ class Batching(NamedTuple):
         So every batch comes from all over the window, and yet each cache line is fetched once.
         """
         width = min(self.size, LONGEST_BLOCK)
-        n_runs = n // (RUN * width) * width if n > 64 * RUN * width else 0
+        n_runs = n // (RUN * width) * width if n > 8 * RUN * width else 0
         dealt = rng.permutation(n_runs).reshape(-1, 1, width) * RUN + np.arange(RUN)[:, None]
         return np.concatenate([dealt.ravel(), dealt.size + rng.permutation(n - dealt.size)])
 
@@ -148,7 +149,9 @@ def new_walk(
 def run(walks: list[Walk], chunk: Chunk, terms: Terms, shift: Floats, finish: bool = False) -> None:
     """Advance the walks, each over its own share of the rows, if there is work for all."""
     walk = walks[0]
-    block = min(round_up(walk.batch, 8), LONGEST_BLOCK if terms.n_dense < 128 else 32)
+    # Shuffled columns are packed many batches at once, while their lines and pages are at hand.
+    block = LONGEST_BLOCK if terms.n_dense < WIDE or chunk.by_column else SHORTEST_BLOCK
+    block -= block % walk.batch if walk.batch < block else 0
     feeder, cost = Feeder(chunk, terms, shift, block), row_cost(terms, len(walk.vectors))
     parts = threads.divide(
         feeder.rows, min(len(walks), threads.worthwhile(cost * len(feeder.rows)))

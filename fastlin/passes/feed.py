@@ -52,7 +52,6 @@ class Feeder:
         self.arrays = as_table(table)
         self.codes = _encode(chunk, terms) if chunk.categories else _NO_CODES
 
-        self.by_column = any(abs(stride) <= 8 for _, stride, *_ in self.features[:1])
         self.block = min(block or self._usual_block(), round_up(len(self.rows) or 1, ROW_STEP))
         # Terms must not share cache sets.
         self.pitch = round_up(self.block, COMBINE_STEP) + ROW_STEP
@@ -77,16 +76,11 @@ class Feeder:
 
     def room(self, n_terms: int) -> Floats:
         """Return room for the values of some terms on one block of rows."""
-        return (
-            aligned_zeros(n_terms, self.pitch)
-            if len(self.rows) > 2048
-            else np.zeros((n_terms, self.pitch))
-        )
+        return aligned_zeros(n_terms, self.pitch)
 
     def _usual_block(self) -> int:
         """Keep a panel in L1, or in L2 where columns have to be read in long runs."""
-        cells = 32_768 if self.by_column else 2048
-        least = 8 if self.by_column else 1
+        cells, least = (32_768, 8) if self.chunk.by_column else (2048, 1)
         return COMBINE_STEP * max(least, min(32, cells // (COMBINE_STEP * self.n_packed)))
 
 

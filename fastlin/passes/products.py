@@ -1,13 +1,16 @@
 """Driving the Gram kernel over one segment: blocking, prefetching and threads."""
 
 import functools
+import itertools
 
 import numpy as np
 
 from fastlin.kernels import gram as kernels
 from fastlin.kernels.jit import Floats, Ints
+from fastlin.kernels.levels import collect_levels
+from fastlin.kernels.outer import OUTER_HEIGHT, OUTER_WIDTH
 from fastlin.kernels.simd import TARGET
-from fastlin.kernels.tiles import FAST_HEIGHT, OUTER_HEIGHT, OUTER_WIDTH, PRECISE_HEIGHT, STRIP
+from fastlin.kernels.tiles import FAST_HEIGHT, PRECISE_HEIGHT, STRIP
 from fastlin.linalg.dd import DD
 from fastlin.passes.feed import Feeder, round_up
 from fastlin.passes.terms import Terms
@@ -18,66 +21,103 @@ from fastlin.sources.chunk import Chunk
 NARROW, NARROW_BLOCK = 12, 128  # few terms: short blocks, so that reads and arithmetic overlap
 BLOCK = 384  # rows in a panel: a strip and a tile's terms fill most of a 32 KB L1
 BAND = 108  # terms of a panel that stay in L2
-LEAST_OUTER = 192
+LEAST_OUTER = 192  # terms that the outer tile must meet, to repay flipping its own
+LEAST_SHARE = 48  # terms for each thread that shares the tiles
+CACHED_CELLS = 1 << 18  # data this small is not worth planning to prefetch
 SCRATCH_BYTES = 1 << 28  # for all threads' sums. Past this, threads share rows and split the tiles
 PRECISE_COST = 3
-_NO_FETCHES = np.zeros((1, 3), np.int64)
+_NO_FETCHES, _NO_ROOM, _NO_SUMS = np.zeros((1, 3), np.int64), np.zeros((0, 0)), np.zeros((0, 0, 0))
 
 
-def row_cost(terms: Terms) -> float:
-    """Estimate the cycles that the fast tile takes for a row."""
-    tiles = terms.n_dense * (terms.n_dense + 2 * terms.n_targets) / 14
-    return tiles + terms.n_packed * (1 + 6 * len(terms.levels)) + 2
+def tile_cost(terms: Terms) -> float:
+    """Estimate the cycles that packing and the fast tile take for a row."""
+    return terms.n_dense * (terms.n_dense + 2 * terms.n_targets) / 14 + terms.n_packed + 2
 
 
-def add_products(chunk: Chunk, terms: Terms, shift: Floats, precise: bool, total: DD) -> int:
-    """Add the chunk's sums of products to `total`, and return its rows of positive weight."""
-    n_dense, n_packed, n_levels = terms.n_dense, terms.n_packed, terms.n_coef - terms.n_dense
+def add_products(
+    chunk: Chunk, terms: Terms, shift: Floats, precise: bool, base: DD | None
+) -> tuple[DD, int]:
+    """Return `base` plus the chunk's sums of products, and its rows of positive weight."""
+    n_dense, n_packed = terms.n_dense, terms.n_packed
     feeder = Feeder(chunk, terms, shift, NARROW_BLOCK if n_packed <= NARROW else BLOCK)
-    cost, padded = row_cost(terms) * (PRECISE_COST if precise else 1), round_up(n_packed, STRIP)
-
-    # Threads take parts of the rows while their own sums are small, and then shares of the tiles.
-    n_threads = threads.worthwhile(cost * len(feeder.rows) - 20 * n_levels * terms.size)
-    most = min(SCRATCH_BYTES // (16 * terms.size**2), len(feeder.rows) // feeder.block)
-    parts = threads.divide(feeder.rows, max(1, min(n_threads, most)))
-    n_shares = max(1, min(n_threads // len(parts), n_dense // BAND))
-    sums = [aligned_zeros(padded // STRIP, padded, 2 * STRIP) for _ in parts]
-    levels = [np.zeros((2, n_levels, terms.size)) for _ in parts]
-
+    cost = tile_cost(terms) * (PRECISE_COST if precise else 1) + 6 * n_packed * len(terms.levels)
+    parts, n_shares = _split(feeder, terms, cost)
+    padded, n_rows = round_up(n_packed, STRIP), len(feeder.rows)
+    sums = aligned_zeros(len(parts), padded // STRIP, padded, 2 * STRIP)
+    tables = [_level_tables(terms) for _ in parts]
     plans = [_runs(n_dense, n_packed, precise, share, n_shares) for share in range(n_shares)]
-    fetches = _fetches(feeder, plans[0][1]) if len(feeder.rows) > 4096 else _NO_FETCHES
+    fetches = _fetches(feeder, plans[0][1]) if n_rows * n_packed > CACHED_CELLS else _NO_FETCHES
 
     def task(part: int, share: int, slices: threads.Slices) -> int:
-        runs = plans[share][0]
-        feed, norms, count = feeder.feed(), np.zeros(padded), 0
-        flipped = aligned_zeros(feeder.block * (n_packed > LEAST_OUTER), OUTER_WIDTH)
-        own = levels[part] if share == 0 else np.zeros((2, 0, 0))
+        runs, feed, count = plans[share][0], feeder.feed(), 0
+        flipped = aligned_zeros(BLOCK, OUTER_WIDTH) if n_packed > LEAST_OUTER else _NO_ROOM
+        room = np.empty(padded), flipped, sums[part], *((_NO_SUMS,) * 2 if share else tables[part])
         for first, last in slices:
-            count += kernels.accumulate(
-                feed, first, last, runs, fetches, precise, norms, flipped, sums[part], own
-            )
-        return count if share == 0 else 0
+            count += kernels.accumulate(feed, first, last, runs, fetches, precise, *room)
+        return 0 if share else count
 
-    tasks = [
-        functools.partial(task, part, share)
-        for part in range(len(parts))
-        for share in range(n_shares)
-    ]
-    rows = [part for part in parts for _ in range(n_shares)]
-    counts = threads.run(tasks, rows, cost / n_shares, len(feeder.rows), feeder.block)
-    for strips in sums:
-        kernels.collect(strips, n_dense, n_packed, total.parts)
-    if n_levels:
-        _add_indicators(sum(map(DD, levels), total[n_dense : terms.n_coef]), terms, total)
-    return sum(counts)
+    pairs = list(itertools.product(range(len(parts)), range(n_shares)))
+    tasks = [functools.partial(task, *pair) for pair in pairs]
+    counts = threads.run(tasks, [parts[k] for k, _ in pairs], cost / n_shares, n_rows, feeder.block)
+    total = _collect(sums, terms, base)
+    if terms.levels:
+        _add_levels(tables, terms, base, total)
+    return total, sum(counts)
 
 
-def _add_indicators(rows: DD, terms: Terms, total: DD) -> None:
-    total[terms.n_dense : terms.n_coef], total[:, terms.n_dense : terms.n_coef] = rows, rows.T
+def _split(feeder: Feeder, terms: Terms, cost: float) -> tuple[list[range], int]:
+    """Return parts of the rows, and the number of threads that share the tiles of each.
+
+    A part has sums of its own, which pay only if they are small or it has many rows.
+    """
+    n_rows, n_levels = len(feeder.rows), terms.n_coef - terms.n_dense
+    n_threads = threads.worthwhile(cost * n_rows - 5 * n_levels * terms.size)
+    if n_threads == 1:
+        return [feeder.rows], 1
+    most = min(
+        SCRATCH_BYTES // (16 * terms.size**2), n_rows // max(feeder.block, 4 * terms.n_dense)
+    )
+    parts = threads.divide(feeder.rows, max(1, min(n_threads, most)))
+    return parts, max(1, min(n_threads // len(parts), terms.n_dense // LEAST_SHARE))
+
+
+def _collect(sums: Floats, terms: Terms, base: DD | None) -> DD:
+    total, strips = DD.zeros(terms.size, terms.size), sums.reshape(-1, *sums.shape[2:])
+    layout = strips, base.parts if base else _NO_SUMS, terms.n_dense, terms.n_packed
+    cost = 8 * terms.n_dense * terms.n_packed
+    n_shares = threads.worthwhile(cost)
+
+    def task(slices: threads.Slices) -> None:
+        for first, last in slices:
+            for share in range(first, last):
+                kernels.collect(*layout, share, n_shares, total.parts)
+
+    threads.share(task, range(n_shares), cost / n_shares)
+    return total
+
+
+def _level_tables(terms: Terms) -> tuple[Floats, Floats]:
+    """Return one thread's room for `kernels.levels`."""
+    if not terms.levels:
+        return _NO_SUMS, _NO_SUMS
+    counts = [len(labels) for labels in terms.levels.values()]
+    dense = np.zeros((sum(counts), terms.n_packed, 2))
+    return dense, np.zeros((sum(counts[1:]), sum(counts[:-1]), 2))
+
+
+def _add_levels(
+    tables: list[tuple[Floats, Floats]], terms: Terms, base: DD | None, total: DD
+) -> None:
+    own = slice(terms.n_dense, terms.n_coef)
+    if base:
+        total.parts[:, own], total.parts[:, :, own] = base.parts[:, own], base.parts[:, :, own]
+    for dense, pairs in tables:
+        collect_levels(dense, pairs, terms.n_dense, total.parts)
     # A column's indicators add up to the ones. Taking those from them keeps that exact.
     n_first = len(next(iter(terms.levels.values())))
-    ones = DD.of(np.ones(n_first)) @ rows[:n_first]
-    total[:1], total[:, :1] = ones, ones.T
+    packed = np.r_[: terms.n_dense, terms.n_coef : terms.size]
+    ones = DD.of(np.ones(n_first)) @ total[terms.n_dense : terms.n_dense + n_first, packed]
+    total[:1, packed], total[packed, :1] = ones, ones.T
 
 
 @functools.lru_cache(64)

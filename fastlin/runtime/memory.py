@@ -1,5 +1,6 @@
 """How much memory there is, and buffers that start on a cache line."""
 
+import ctypes
 import math
 from pathlib import Path
 
@@ -37,9 +38,6 @@ def in_gigabytes(n_bytes: int) -> str:
 
 def aligned_zeros(*shape: int) -> Floats:
     """Return zeros that start on a cache line."""
-    size = math.prod(shape)
-    if size < 512:  # too little to matter
-        return np.zeros(shape)
-    raw = np.zeros(size + 8)
-    skip = -raw.ctypes.data // 8 % 8
-    return raw[skip : skip + size].reshape(shape)
+    raw = np.zeros(math.prod(shape) + 8)
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) // 8 % 8  # quicker than `raw.ctypes`
+    return np.ndarray(shape, buffer=raw, offset=8 * skip)

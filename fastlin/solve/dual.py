@@ -89,11 +89,12 @@ class Dual:
         """Return the centred `Z @ Z.T`, from the Gram kernel on the transpose."""
         terms = Terms(Schema(default_names("x", self.n_rows), (), False, True), 1, False)
         require_room(terms)
-        total = DD.zeros(terms.size, terms.size)
+        total = None
         for block in self._blocks():
             width = block.shape[1]
             chunk = Chunk(terms.schema, [block.T], [], None, [], None, width, range(width), Place())
-            add_products(chunk, terms, np.zeros(self.n_rows), precise, total)
+            total, _ = add_products(chunk, terms, np.zeros(self.n_rows), precise, total)
+        assert total
         return self.centring.of_kernel(total[1:, 1:])
 
     def _primal(self, dual: DD, precise: bool) -> Solution:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -29,7 +28,7 @@ class Schema:
     flat: bool  # whether y is one-dimensional
     categorical: dict[str, tuple[Label, ...] | None] = field(default_factory=dict)  # fixed levels
 
-    @functools.cached_property
+    @property
     def numeric(self) -> tuple[str, ...]:
         """The features that are not categorical."""
         if not self.categorical:
@@ -114,7 +113,7 @@ class Chunk:
             rows = positions + rows.start if rows.start else positions
         else:
             rows = rows[positions]
-        return dataclasses.replace(self, rows=rows)
+        return Chunk(**vars(self) | {"rows": rows})
 
     def with_weight(self) -> Chunk:
         """Return the chunk without its rows of zero weight."""
@@ -135,6 +134,11 @@ class Chunk:
     def index(self) -> slice | Ints:
         """The rows in use, as an index into the chunk's arrays."""
         return slice(self.rows.start, self.rows.stop) if isinstance(self.rows, range) else self.rows
+
+    @property
+    def by_column(self) -> bool:
+        """Whether a feature's values lie together, rather than a row's."""
+        return bool(self.X) and abs(self.X[0].strides[0]) <= 8
 
     @property
     def epsilon(self) -> Floats | float:
