@@ -20,13 +20,15 @@ from fastlin.kernels.tiles import ROW_STEP
 
 DTYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1")))
 LANES = TARGET.lanes
+STREAMS = 8  # runs that are read side by side
 _STARTS = range(0, ROW_STEP, LANES)
 
 # A way to load is a sum of these. With none, it goes down evenly spaced rows, a column at a time.
 LISTED = 1  # the rows are at listed offsets
 PAIRS = 2  # the columns are adjacent, and are transposed two at a time
-ALONG = 4  # it goes along a few rows at a time, as they are too long to be read twice
-RUN = 8  # alone: the rows are adjacent
+ALONG = 4  # it takes a few rows at a time, and goes along them
+RUN = 8  # the rows are adjacent
+_WAYS = (*range(RUN), RUN, RUN + ALONG)
 
 
 class Job(NamedTuple):
@@ -54,7 +56,7 @@ def loader(dtype: np.dtype, collapse: bool) -> int:
 
     def load(code: Code, address: Value) -> None:
         job = Job(*((address + 8 * k).load(I64) for k in range(len(Job._fields))))
-        for way in code.cases(job.way, range(RUN + 1)):
+        for way in code.cases(job.way, _WAYS):
             _Load(code, job, way, np.dtype("u1") if dtype == bool else dtype, collapse).emit()
 
     return routine(emitted(load), f"{'collapse' if collapse else 'load'}_{dtype.name}")
@@ -66,17 +68,16 @@ class _Load:
     def __init__(self, code: Code, job: Job, way: int, dtype: np.dtype, collapse: bool) -> None:
         self.code, self.job, self.way, self.dtype, self.collapse = code, job, way, dtype, collapse
         self.count = 2 if way & PAIRS else 1
-        self.stride = dtype.itemsize if way == RUN else job.stride
+        self.stride = dtype.itemsize if way & RUN else job.stride
         self.across = dtype.itemsize if way & PAIRS else job.across
 
     def emit(self) -> None:
         code, job = self.code, self.job
-        if self.way & ALONG:
-            with code.loop(job.rows, ROW_STEP) as r:
-                rows, totals = self._rows(r), self._totals(r)
-                with code.loop(job.columns, self.count) as j:
-                    self._step(r, j, rows, self._constants(j), totals)
-                self._keep(r, totals)
+        if self.way == RUN + ALONG:
+            with code.loop(job.columns, STREAMS) as first:
+                self._go_along(first, code.call("smin", job.columns - first, STREAMS))
+        elif self.way & ALONG:
+            self._go_along(0, job.columns)
         else:
             with code.loop(job.columns, self.count) as j:
                 constants = self._constants(j)
@@ -84,6 +85,13 @@ class _Load:
                     totals = self._totals(r)
                     self._step(r, j, self._rows(r), constants, totals)
                     self._keep(r, totals)
+
+    def _go_along(self, first: Value | int, columns: Value) -> None:
+        with self.code.loop(self.job.rows, ROW_STEP) as r:
+            rows, totals = self._rows(r), self._totals(r)
+            with self.code.loop(columns, self.count) as j:
+                self._step(r, j + first, rows, self._constants(j + first), totals)
+            self._keep(r, totals)
 
     def _step(
         self,
@@ -117,7 +125,7 @@ class _Load:
         if self.way & LISTED:
             return [cell + job.ahead for cell in cells]
         first = job.start + job.ahead + r * job.pace + j * job.sweep
-        return [first] if self.way == RUN else [first, first + 64]
+        return [first] if self.way & RUN else [first, first + 64]
 
     def _rows(self, r: Value) -> list[Value]:
         job = self.job
@@ -143,7 +151,7 @@ class _Load:
 def _read(way: int, dtype: np.dtype, cells: Sequence[Value]) -> list[Value]:
     """Return a vector of the values at these addresses and, for pairs, one of their neighbours."""
     element = _element(dtype)
-    if way == RUN:
+    if way & RUN:
         return [_widen(cells[0].load(element, LANES), dtype)]
     if not way & PAIRS:
         return [_widen(_join([cell.load(element, 1) for cell in cells]), dtype)]

@@ -17,7 +17,7 @@ from fastlin.kernels.jit import (
     Vector,
     helper,
 )
-from fastlin.kernels.loads import ALONG, LISTED, PAIRS, RUN, Job
+from fastlin.kernels.loads import ALONG, LISTED, PAIRS, RUN, STREAMS, Job
 from fastlin.kernels.simd import address_of, invoke
 from fastlin.kernels.tiles import ROW_STEP
 
@@ -85,7 +85,7 @@ def read(
                 feed.offsets[r] = feed.visited[r] * stride
         else:
             start += feed.visited[0] * stride
-        way, ahead, pace, sweep = _route(stride, across, width, size, padded, listed)
+        way, ahead, pace, sweep = _route(stride, across, width, size, padded, listed, collapse)
         job = Job(
             way=way,
             rows=padded,
@@ -113,15 +113,18 @@ def whole_steps(rows: int) -> int:
 
 @helper
 def _route(
-    stride: int, across: int, width: int, size: int, rows: int, listed: bool
+    stride: int, across: int, width: int, size: int, rows: int, listed: bool, collapse: bool
 ) -> tuple[int, int, int, int]:
     """Return the way to load a layout, and the `ahead`, `pace` and `sweep` of its prefetch."""
-    by_row = width > 1 and 0 < across < stride
-    pairs = by_row and across == size and width % 2 == 0
-    way = LISTED * listed + PAIRS * pairs
-    if not by_row:  # the next column, or further down a short or lone one
+    if width == 1 or not 0 < across < stride:  # by column
+        way = LISTED if listed else RUN if stride == size else 0
+        if way == RUN and width > 1 and (collapse or width <= STREAMS):
+            return RUN + ALONG, 64 * stride, stride, across
+        # The next column, or further down a short or lone one.
         ahead = across if width > 1 and (listed or rows > 128) else 128 * stride
-        return RUN if stride == size and not listed else way, ahead, stride, across
+        return way, ahead, stride, across
+    pairs = across == size and width % 2 == 0
+    way = LISTED * listed + PAIRS * pairs
     if stride <= LINE:  # the next block, a part with each column
         pace = stride * (1 + pairs) // width
         return way, (LEAD if listed else rows) * stride, pace, rows * stride // width

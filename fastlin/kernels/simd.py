@@ -181,11 +181,12 @@ class Code:
             self.builder.branch(end)
         self.builder.position_at_end(end)
 
-    def call(self, name: str, *operands: Value) -> Value:
+    def call(self, name: str, first: Value, *others: Value | int) -> Value:
         """Apply an LLVM intrinsic whose result has the type of its first operand."""
-        kind = operands[0].ir.type
+        kind = first.ir.type
+        operands = [v.ir if isinstance(v, Value) else kind(v) for v in (first, *others)]
         suffix = f"v{kind.count}f64" if isinstance(kind, ir.VectorType) else kind.intrinsic_name
-        return self._call(f"llvm.{name}.{suffix}", kind, [operand.ir for operand in operands])
+        return self._call(f"llvm.{name}.{suffix}", kind, operands)
 
     def prefetch(self, address: Value) -> None:
         """Start to fetch a cache line. A prefetch never faults, whatever the address."""

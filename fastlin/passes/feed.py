@@ -80,8 +80,8 @@ class Feeder:
 
     def _usual_block(self) -> int:
         """Keep a panel in L1, or in L2 where columns have to be read in long runs."""
-        cells, least = (32_768, 8) if self.chunk.by_column else (2048, 1)
-        return COMBINE_STEP * max(least, min(32, cells // (COMBINE_STEP * self.n_packed)))
+        cells, least, most = (1 << 15, 256, 2048) if self.chunk.by_column else (1 << 11, 32, 256)
+        return max(least, min(most, cells // self.n_packed // COMBINE_STEP * COMBINE_STEP))
 
 
 def as_table(arrays: list[list[int]]) -> Ints:
