@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import fastlin
-from fastlin.kernels import simd, tiles
+from fastlin.kernels import outer, simd, tiles
 from fastlin.kernels.jit import helper
 from fastlin.kernels.loads import DTYPES
 from fastlin.linalg.cholesky import Cholesky
@@ -134,6 +134,7 @@ def test_no_read_crosses_into_an_unreadable_page(dtype, order, rng):
         (127, 3, True),
         (5003, 7, True),
         (400, 9, False),
+        (304, 10, True),
     ]:
         X, y, w = (rng.integers(1, 100, shape).astype(dtype) for shape in ((n, p), n, n))
         arrays = [fenced(array, at_end) for array in (X, y, w)]
@@ -174,3 +175,54 @@ def test_double_double_arithmetic(rng):
 )
 def test_the_target_is_the_one_asked_for():
     assert simd.TARGET.lanes == int(os.environ["FASTLIN_EXPECT_LANES"])
+
+
+@pytest.mark.parametrize("k", [1, 7])
+@pytest.mark.parametrize("p", [1, 3, 8, 23, 300, 600])
+def test_a_rows_prediction_has_the_same_bits_wherever_it_lies(p, k, rng):
+    X = rng.normal(size=(700, p)) + 3
+    model = fastlin.Ridge().fit(X, rng.normal(size=(700, k)))
+    alone = model.predict(X[:7])
+    np.testing.assert_allclose(alone, X[:7] @ model.coef_.T + model.intercept_, atol=1e-12)
+    for order in "CF":
+        assert (
+            model.predict(np.tile(X[:7], (859, 1)).copy(order)).reshape(-1, 7, k) == alone
+        ).all()
+
+
+@TARGETS
+def test_outer_and_solve_tiles(target, rng):
+    tallest, width = outer.outer_shape(target)
+    gram, solve = outer.make_outer_tile(target), outer.make_solve_tile(target)
+
+    @numba.njit
+    def multiply(panel, flipped, sums, height):
+        outer.flip(panel, flipped, 4, 24)
+        gram(panel, flipped, sums, 28, 4, height, 24, 0, 0)
+
+    @numba.njit
+    def substitute(factor, x):
+        for i in (0, 4):
+            solve(factor, x, i, 0, i, outer.FORWARD)
+        for i in (4, 0):
+            solve(factor, x, i, i + 4, 8, outer.BACKWARD)
+
+    panel = rng.normal(size=(36, 24))
+    for height in range(4, tallest + 1, 4):
+        sums, expected = np.zeros((9, 36, 8)), np.zeros((36, 36))
+        multiply(panel, np.zeros((24, width)), sums, height)
+        expected[28 : 28 + height, 4 : 4 + width] = panel[28 : 28 + height] @ panel[4 : 4 + width].T
+        np.testing.assert_allclose(np.hstack(sums[..., :4]), expected, atol=1e-13)
+    matrix, x = panel[:8] @ panel[:8].T, rng.normal(size=(8, width))
+    lower, expected = np.linalg.cholesky(matrix), np.linalg.solve(matrix, x)
+    substitute(lower + np.tril(lower, -1).T, x)
+    np.testing.assert_allclose(x, expected, atol=1e-14)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2, 5])
+@pytest.mark.parametrize(("n", "p", "k"), [(900, 251, 1), (4100, 217, 3), (1300, 31, 203)])
+def test_wide_moments_are_exact_on_integers(n, p, k, n_jobs, rng):
+    X, y = rng.integers(-99, 99, (n, p)), rng.integers(-99, 99, (n, k))
+    moments = fastlin.Moments(n_jobs=n_jobs).update(X[:-50], y[:-50]).update(X[-50:], y[-50:])
+    np.testing.assert_array_equal(moments.xtx, X.T @ X)
+    np.testing.assert_array_equal(moments.xty, X.T @ y)

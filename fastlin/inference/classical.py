@@ -34,7 +34,8 @@ class Inference:
         self.solution, self.gram, self.rss = solution, solution.gram, solution.training.rss
         self.equations = NormalEquations(self.gram, solution.objective)
         self.factor = self.equations.factor(0.0)
-        self.whitener = self.equations.shifted(self.factor.whitener())
+        tolerance = 2e-14 if self.factor.rank < 256 else 2e-11  # more digits are dear on many terms
+        self.whitener = self.equations.shifted(self.factor.whitener(tolerance))
         self.df_residual = self.gram.n_rows - self.factor.rank
         self.variance = self.rss / (self.df_residual if self.df_residual > 0 else np.nan)
 

@@ -6,20 +6,19 @@ from fastlin.kernels.jit import OutIndexTable, helper, kernel
 
 
 @kernel
-def deal(seed: int, first_hand: int, positions: OutIndexTable) -> None:
+def deal(seed: int, start: int, rows: OutIndexTable, first: int, last: int) -> None:
     """Deal each run of `k` consecutive rows to the `k` folds, in a random order of its own.
 
-    `positions[f, h]` becomes the row of the run `first_hand + h` that fold `f` gets.
+    Rows are counted from position `start`, and runs from the one that holds it. For the runs
+    `first:last`, `rows[f, h]` becomes the row of run `h` that fold `f` gets.
     """
-    k = len(positions)
-    for h in range(positions.shape[1]):
+    k, half = len(rows), np.uint64(32)
+    for h in range(first, last):
         for f in range(k):  # Fisher-Yates, inside out
-            position = (first_hand + h) * k + f
-            other = (_mix(np.uint64(seed) + np.uint64(position)) >> np.uint64(32)) * np.uint64(
-                f + 1
-            ) >> np.uint64(32)
-            positions[f, h] = positions[other, h]
-            positions[other, h] = position
+            position = (start // k + h) * k + f
+            other = (_mix(np.uint64(seed + position)) >> half) * np.uint64(f + 1) >> half
+            rows[f, h] = rows[other, h]
+            rows[other, h] = position - start
 
 
 @helper

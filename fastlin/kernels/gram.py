@@ -105,14 +105,23 @@ def _multiply(
 
 @kernel
 def collect(
-    sums: Stack, base: Stack, n_dense: int, n_packed: int, share: int, n_shares: int, gram: OutStack
+    sums: Stack,
+    base: Stack,
+    n_dense: int,
+    n_packed: int,
+    gram: OutStack,
+    n_shares: int,
+    first: int,
+    last: int,
 ) -> None:
-    """Write `base` plus every thread's strips to both triangles of `gram`, for a share of its rows.
+    """Write `base` plus every thread's strips to both triangles of `gram`, for some shares of its rows.
 
     `base` may be empty. In both matrices, the indicators lie before the targets.
     """
     gap, n_strips = gram.shape[1] - n_packed, sums.shape[1] // STRIP
-    for top in range(share * MIRRORED, n_packed, n_shares * MIRRORED):
+    for top in range(0, n_packed, MIRRORED):
+        if not first <= top // MIRRORED % n_shares < last:
+            continue
         bottom = min(top + MIRRORED, n_packed)
         for j in range(top, bottom):
             row = j if j < n_dense else j + gap

@@ -125,7 +125,10 @@ class _Load:
         if self.way & LISTED:
             return [cell + job.ahead for cell in cells]
         first = job.start + job.ahead + r * job.pace + j * job.sweep
-        return [first] if self.way & RUN else [first, first + 64]
+        if self.way & RUN:
+            return [first]
+        # Lines still go missing when rows are read side by side, unless they are asked for twice.
+        return [first + skip for skip in ((0, 64, -1024, -960) if self.way & ALONG else (0, 64))]
 
     def _rows(self, r: Value) -> list[Value]:
         job = self.job

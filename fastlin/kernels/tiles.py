@@ -116,7 +116,8 @@ def make_dot_tile(target: Target) -> Any:
 def make_combine_tile(target: Target) -> Any:
     """Generate `out[k:k+count, :rows] = coef[k:k+count, first:last] @ panel[first:last, top:]`.
 
-    Unless `first` is 0, it adds to `out`. The count is one of `COUNTS`.
+    Unless `first` is 0, it carries on from `out`. Terms are added in order on every CPU, so that a
+    saved model predicts the same bits. The count is one of `COUNTS`.
     """
     lanes = target.lanes
 
@@ -137,14 +138,14 @@ def make_combine_tile(target: Target) -> Any:
             starts = range(0, span, lanes)
             with code.loop(rows, span) as r:
                 sums = {(a, s): Variable(code.zeros(lanes)) for a in range(count) for s in starts}
+                with code.when(first):
+                    for (a, s), cell in sums.items():
+                        cell.value = out.load(k + a, r + s, lanes=lanes)
                 with code.loop(last - first) as j:
                     values = {s: panel.load(first + j, top + r + s, lanes=lanes) for s in starts}
                     for (a, s), cell in sums.items():
                         factor = coef.load(k + a, first + j).splat(lanes)
                         cell.value = code.call("fmuladd", factor, values[s], cell.value)
-                with code.when(first):
-                    for (a, s), cell in sums.items():
-                        cell.value += out.load(k + a, r + s, lanes=lanes)
                 for (a, s), cell in sums.items():
                     out.store(k + a, r + s, value=cell.value)
 

@@ -88,8 +88,8 @@ class Cholesky:
         threads.share(task, range(n_rows), size * size * (1.5 * steps - 1.35))
         return DD(solution)
 
-    def whitener(self) -> DD:
-        """Return rows `W` for which `W @ matrix @ W.T` is the identity."""
+    def whitener(self, tolerance: float) -> DD:
+        """Return rows `W` for which `W @ matrix @ W.T` is about this near the identity."""
         from scipy.linalg.lapack import dtrtri
 
         result, n = DD.zeros(self.rank, len(self.matrix)), self.rank
@@ -97,7 +97,7 @@ class Cholesky:
             dtrtri(np.tril(self.factor[:n, :n]), lower=True)[0] * self.scale if n else np.eye(0)
         )
         result.hi[:, self.columns] = inverse
-        if self.least > (1e-2 if n < ONE_CALL else 1e-5):
+        if EPSILON < tolerance * self.least:
             return result
         # One Newton step for the inverse square root squares the factor's rounding error.
         excess = result @ self.matrix.plus_diagonal(self.columns, self.ridge) @ result.T - np.eye(n)

@@ -92,12 +92,8 @@ class DD:
 
     def __matmul__(self, other: DD) -> DD:
         out = np.zeros((2, len(self), other.parts.shape[2]))
-
-        def task(slices: threads.Slices) -> None:
-            for first, last in slices:
-                kernels.matmul(self.parts, other.parts, out, first, last)
-
-        threads.share(task, range(len(self)), other.parts.size + 1)
+        operands = self.parts, other.parts, out
+        threads.each(kernels.matmul, operands, range(len(self)), other.parts.size + 1)
         return DD(out)
 
     def dots(self, other: DD) -> DD:

@@ -37,8 +37,8 @@ class PivotedLDL:
         """Solve `x @ matrix = rows` on the kept columns, with `x` zero elsewhere."""
         return self._back(_substitute(self.upper, rows[:, self.columns], True) / self.pivots)
 
-    def whitener(self) -> DD:
-        """Return `rank` rows `W` for which `W @ matrix @ W.T` is the identity."""
+    def whitener(self, tolerance: float) -> DD:
+        """Return `rank` rows `W` for which `W @ matrix @ W.T` is the identity, to any tolerance."""
         return self._back(DD.of(np.diag(self.pivots.hi[0] ** -0.5)))
 
     def null_space(self) -> tuple[DD, Floats]:
@@ -79,10 +79,6 @@ def factorise(
 
 def _substitute(triangle: DD, rows: DD, forward: bool) -> DD:
     result = rows.copy()
-
-    def task(slices: threads.Slices) -> None:
-        for first, last in slices:
-            kernels.substitute(triangle.parts, result.parts, forward, first, last)
-
-    threads.share(task, range(len(rows)), triangle.hi.size + 1)
+    operands = triangle.parts, result.parts, forward
+    threads.each(kernels.substitute, operands, range(len(rows)), triangle.hi.size + 1)
     return result

@@ -37,10 +37,14 @@ class Batching(NamedTuple):
 
     def windows(self, chunk: Chunk, *key: int) -> Iterator[Chunk]:
         """Yield the chunk's rows in the order that this seed and key give them."""
-        if not self.shuffle:
+        if not self.shuffle or not len(chunk.rows):
             yield chunk
             return
-        rng, windows = np.random.default_rng([self.seed, *key]), list(chunk.segments(WINDOW))
+        rng = np.random.default_rng([self.seed, *key])
+        if len(chunk.rows) <= WINDOW:
+            yield chunk.take(self._order(len(chunk.rows), rng))
+            return
+        windows = list(chunk.segments(WINDOW))
         orders = {n: self._order(n, rng) for n in sorted({len(window.rows) for window in windows})}
         for k in rng.permutation(len(windows)):
             yield windows[k].take(orders[len(windows[k].rows)])
@@ -51,7 +55,9 @@ class Batching(NamedTuple):
         So every batch comes from all over the window, and yet each cache line is fetched once.
         """
         width = min(self.size, LONGEST_BLOCK)
-        n_runs = n // (RUN * width) * width if n > 8 * RUN * width else 0
+        if n <= 8 * RUN * width:
+            return rng.permutation(n)
+        n_runs = n // (RUN * width) * width
         dealt = rng.permutation(n_runs).reshape(-1, 1, width) * RUN + np.arange(RUN)[:, None]
         return np.concatenate([dealt.ravel(), dealt.size + rng.permutation(n - dealt.size)])
 

@@ -14,6 +14,7 @@ from fastlin.kernels.jit import Ints
 from fastlin.passes.accumulate import accumulate
 from fastlin.passes.gram import Gram, require_room
 from fastlin.passes.terms import Terms
+from fastlin.runtime import threads
 from fastlin.sources.chunk import Chunk, Label
 from fastlin.sources.source import Source
 
@@ -95,10 +96,9 @@ def gather_folds(
 def _random(chunk: Chunk, position: int, k: int, seed: int) -> Iterator[tuple[Label, Ints]]:
     if not (n_rows := len(chunk.rows)):
         return
-    positions = np.zeros((k, (position + n_rows - 1) // k - position // k + 1), np.int64)
-    deal(seed, position // k, positions)
-    positions -= position
-    for fold, rows in enumerate(positions):  # the first and last runs may reach outside the chunk
+    hands = np.empty((k, (position + n_rows - 1) // k - position // k + 1), np.int64)
+    threads.each(deal, (seed, position, hands), range(hands.shape[1]), 10 * k)
+    for fold, rows in enumerate(hands):  # the first and last runs may reach outside the chunk
         if len(inside := rows[int(rows[0] < 0) : len(rows) - int(rows[-1] >= n_rows)]):
             yield fold, inside
 

@@ -21,7 +21,7 @@ from fastlin.sources.source import Source
 
 T = TypeVar("T")
 OVERFLOW = "the predictions are too large for float64"
-_NO_COLLAPSE = Collapse(as_table([]), np.empty(0), np.empty(0))
+_NOTHING = np.empty(0)
 
 
 class Errors(NamedTuple):
@@ -33,6 +33,17 @@ class Errors(NamedTuple):
     def merged(self, other: Errors) -> Errors:
         """Return the errors on both sets of rows."""
         return Errors(self.rss + other.rss, self.targets.pooled(other.targets))
+
+
+class _Recipe(NamedTuple):
+    """Combinations, as the kernels take them. A single linear one needs no panel of the features.
+
+    Its loads collapse them with `shift` and `slopes`, and `coef` then acts on their sum.
+    """
+
+    coef: Floats
+    shift: Floats
+    slopes: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +68,7 @@ class Linear:
 
     def predict_in_use(self, chunk: Chunk, out: Floats | None = None) -> Floats:
         """Return the predictions for the rows in use."""
-        return self.combine(chunk, self._unshifted, out)
+        return self._apply(chunk, self._unshifted, out)
 
     def predict_all(self, source: Source) -> Floats:
         """Return the predictions for a whole source. Its length, if known, saves a copy."""
@@ -80,28 +91,12 @@ class Linear:
 
     def combine(self, chunk: Chunk, coef: Floats, out: Floats | None = None) -> Floats:
         """Return any combinations of the shifted terms, for the rows in use."""
-        out = np.empty((len(chunk.rows), len(coef))) if out is None else out
-        if not out.size:
-            return out
-        feeder, features, coef = self._prepare(chunk, coef, targets=False)
-
-        def task(slices: threads.Slices) -> bool:
-            feed = feeder.feed()
-            values = feeder.room(len(coef))
-            flat = out.ravel()
-            start = feeder.rows.start
-            return all(
-                kernels.predict(feed, a, b, features, coef, values, flat[(a - start) * len(coef) :])
-                for a, b in slices
-            )
-
-        if not all(threads.share(task, feeder.rows, self._cost(len(coef)), data=True)):
-            chunk.refuse(OVERFLOW)
-        return out
+        return self._apply(chunk, self._recipe(coef), out)
 
     def errors(self, chunk: Chunk, overflow: str = OVERFLOW) -> Errors:
         """Return the errors on a chunk, with no array of its length."""
-        (feeder, features, coef), k = self._prepare(chunk, self.coef, targets=True), len(self.coef)
+        recipe, k = self._recipe(self.coef), len(self.coef)
+        (feeder, features), coef = self._feeder(chunk, recipe, targets=True), recipe.coef
 
         def task(slices: threads.Slices) -> Errors:
             feed, values, rss, stats = feeder.feed(), feeder.room(k), np.zeros(k), np.zeros((3, k))
@@ -126,31 +121,46 @@ class Linear:
         require_rows(errors.targets).require_range(self.terms.schema.targets)
         return errors
 
-    def _prepare(
-        self, chunk: Chunk, coef: Floats, targets: bool
-    ) -> tuple[Feeder, Collapse, Floats]:
-        """Return what the kernels take. One linear combination needs no panel of the features."""
+    def _recipe(self, coef: Floats) -> _Recipe:
         terms, n = self.terms, self.terms.n_numeric
         if len(coef) > 1 or terms.degree > 1 or not n:
-            return (
-                Feeder(chunk, terms, self.shift, targets=targets),
-                _NO_COLLAPSE,
-                np.ascontiguousarray(coef),
-            )
-        feeder = Feeder(chunk, terms, self.shift, targets=targets, collapsed=True)
-        table = np.zeros((2, 1 + n))
-        table[0, 1:], table[1, 1:], coef = self.shift[:n], coef[0, 1 : 1 + n], coef.copy()
-        coef[0, 1] = 1.0
-        return feeder, Collapse(as_table(feeder.features), table[0], table[1]), coef
+            return _Recipe(np.ascontiguousarray(coef), _NOTHING, _NOTHING)
+        table, coef = np.zeros((2, 1 + n)), coef.copy()
+        table[0, 1:], table[1, 1:], coef[0, 1] = self.shift[:n], coef[0, 1 : 1 + n], 1.0
+        return _Recipe(coef, table[0], table[1])
+
+    def _feeder(self, chunk: Chunk, recipe: _Recipe, targets: bool) -> tuple[Feeder, Collapse]:
+        collapsed = len(recipe.slopes) > 0
+        feeder = Feeder(chunk, self.terms, self.shift, targets=targets, collapsed=collapsed)
+        arrays = as_table(feeder.features if collapsed else [])
+        return feeder, Collapse(arrays, recipe.shift, recipe.slopes)
+
+    def _apply(self, chunk: Chunk, recipe: _Recipe, out: Floats | None) -> Floats:
+        coef, k = recipe.coef, len(recipe.coef)
+        out = np.empty((len(chunk.rows), k)) if out is None else out
+        if not out.size:
+            return out
+        feeder, features = self._feeder(chunk, recipe, targets=False)
+
+        def task(slices: threads.Slices) -> bool:
+            feed, values, finite = feeder.feed(), feeder.room(k), True
+            for first, last in slices:
+                part = out[first - feeder.rows.start :].ravel()
+                finite &= kernels.predict(feed, first, last, features, coef, values, part)
+            return finite
+
+        if not all(threads.share(task, feeder.rows, self._cost(k), data=True)):
+            chunk.refuse(OVERFLOW)
+        return out
 
     def _cost(self, n_outputs: int) -> float:
         return (self.terms.n_dense + 4) * (1.5 + n_outputs / 6) + 2 * n_outputs
 
     @functools.cached_property
-    def _unshifted(self) -> Floats:
+    def _unshifted(self) -> _Recipe:
         coef = self.coef.copy()
         coef[:, 0] += self.shift[self.terms.n_numeric :]
-        return coef
+        return self._recipe(coef)
 
 
 def r_squared(explained: Floats, rss: Floats, tss: Floats) -> Floats:

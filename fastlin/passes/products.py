@@ -86,13 +86,9 @@ def _collect(sums: Floats, terms: Terms, base: DD | None) -> DD:
     layout = strips, base.parts if base else _NO_SUMS, terms.n_dense, terms.n_packed
     cost = 8 * terms.n_dense * terms.n_packed
     n_shares = threads.worthwhile(cost)
-
-    def task(slices: threads.Slices) -> None:
-        for first, last in slices:
-            for share in range(first, last):
-                kernels.collect(*layout, share, n_shares, total.parts)
-
-    threads.share(task, range(n_shares), cost / n_shares)
+    threads.each(
+        kernels.collect, (*layout, total.parts, n_shares), range(n_shares), cost / n_shares
+    )
     return total
 
 

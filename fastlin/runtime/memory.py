@@ -38,6 +38,9 @@ def in_gigabytes(n_bytes: int) -> str:
 
 def aligned_zeros(*shape: int) -> Floats:
     """Return zeros that start on a cache line."""
-    raw = np.zeros(math.prod(shape) + 8)
+    size = math.prod(shape)
+    if size < 4096:  # finding the address would cost more than it saves
+        return np.zeros(shape)
+    raw = np.zeros(size + 8)
     skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) // 8 % 8  # quicker than `raw.ctypes`
-    return np.ndarray(shape, buffer=raw, offset=8 * skip)
+    return raw[skip : skip + size].reshape(shape)

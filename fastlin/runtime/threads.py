@@ -68,6 +68,34 @@ def share(
     return run([task] * len(parts), parts, row_cost, len(rows) if data else 0)
 
 
+def each(
+    kernel: Callable[..., None], arguments: tuple[Any, ...], rows: range, row_cost: float
+) -> None:
+    """Call `kernel(*arguments, first, last)` for slices of the rows, on as many threads as pay."""
+
+    def task(slices: Slices) -> None:
+        for first, last in slices:
+            kernel(*arguments, first, last)
+
+    share(task, rows, row_cost)
+
+
+def in_parallel(function: Callable[[Any], T], items: Sequence[Any], cost: float) -> list[T]:
+    """Return `function` of each item. If threads pay, each takes some items, and starts no more."""
+    if worthwhile(cost * len(items)) == 1:
+        return [function(item) for item in items]
+
+    def task(slices: Slices) -> list[T]:
+        token = n_jobs.set(1)
+        try:
+            return [function(item) for first, last in slices for item in items[first:last]]
+        finally:
+            n_jobs.reset(token)
+
+    parts = divide(range(len(items)), worthwhile(cost * len(items)))
+    return [result for part in run([task] * len(parts), parts, cost, unit=1) for result in part]
+
+
 def run(
     tasks: Sequence[Callable[[Slices], T]],
     parts: Sequence[range],

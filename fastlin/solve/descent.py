@@ -163,8 +163,9 @@ def _settled(losses: list[Floats] | list[float], tol: float) -> bool:
     progress.annotate(f"epoch {len(losses) - 1}, loss {np.sum(losses[-1]):.7g}")
     if not tol or len(losses) <= PATIENCE:
         return False
-    change = np.abs(np.diff(losses[-PATIENCE - 1 :], axis=0)).sum(axis=0)
-    return bool(np.all(change <= tol * losses[-1] + ROUNDING * losses[0]))
+    recent = np.array(losses[-PATIENCE - 1 :])
+    change = np.abs(recent[1:] - recent[:-1]).sum(axis=0)
+    return bool((change <= tol * losses[-1] + ROUNDING * losses[0]).all())
 
 
 def _require_progress(losses: list[float], stepper: Stepper) -> None:

@@ -9,6 +9,7 @@ from fastlin.linalg.dd import DD
 from fastlin.solve.normal import NormalEquations
 
 REACH = 1e5  # how far one decomposition is stretched: it loses this many epsilons
+TOLERANCE = 2e-11  # of a basis, which is as much as that reach loses
 N_ALPHAS = 100
 
 
@@ -22,7 +23,7 @@ class Spectrum:
     def __init__(self, equations: NormalEquations, alpha: float) -> None:
         self.equations, self.alpha = equations, alpha
         self.factor = equations.factor(alpha)
-        self.whitener = self.factor.whitener()
+        self.whitener = self.factor.whitener(TOLERANCE)
         root = equations.penalty.root(equations.shifted(self.whitener)).hi
         values, self.vectors = np.linalg.eigh(root @ root.T)
         self.values = np.maximum(values, 0.0)
@@ -82,5 +83,5 @@ def default_alphas(equations: NormalEquations) -> Floats:
 def effective_df(equations: NormalEquations, alpha: float) -> float:
     """Return the trace of the hat matrix, without the intercept."""
     factor = equations.factor(alpha)
-    root = equations.penalty.root(equations.shifted(factor.whitener())).hi
+    root = equations.penalty.root(equations.shifted(factor.whitener(TOLERANCE))).hi
     return float(equations.rank(factor) - alpha * (root**2).sum())

@@ -59,26 +59,29 @@ class SubspaceDescent:
         first = self._read(kernels.SUMS, np.vstack([self.coef, np.eye(1, n)]), 0)
         self.gradient, self.initial = first.gradients[:k], first.squares
         self._choose_scales(first.gradients[k] / self.weight)
-        self.steps, self.bends = np.zeros((2, k, 0, n))  # directions, and the Hessian times them
+        # The two new directions and the past steps, and then the Hessian times each.
+        self.span = np.zeros((2, k, 2 + MEMORY, n))
         self.last_good = self.coef, self.gradient, self.initial
 
     def epoch(self, number: int) -> tuple[Floats, Floats]:
         """Run an epoch. Return each target's objective as it began, and as it ended."""
         downhill = self._feasible(self._precondition(self.gradient / self.weight))
-        vectors = np.vstack([self.coef, downhill, self.proposal])
-        read = self._read(kernels.PROPOSE, np.vstack([vectors, 0 * self.coef]), number)
+        vectors = np.concatenate([self.coef, downhill, self.proposal])
+        read = self._read(kernels.PROPOSE, np.concatenate([vectors, 0 * self.coef]), number)
         products = read.gradients[: len(vectors)] + self._penalty_gradient(vectors)
-        gradient, *measured = np.split(products, 3)
+        gradient, *measured = products.reshape(3, *self.coef.shape)
         gradient, loss = self._unless_worse(gradient, read.squares + self.penalties())
 
-        directions = np.hstack([np.stack([downhill, self.proposal], axis=1), self.steps])
-        bends = np.hstack([np.stack(measured, axis=1), self.bends])
-        amounts = _minimise(directions, bends, gradient)
-        step, bend = (np.einsum("kd,kdn->kn", amounts, rows) for rows in (directions, bends))
+        directions, bends = self.span
+        directions[:, 0], directions[:, 1], bends[:, 0], bends[:, 1] = (
+            downhill,
+            self.proposal,
+            *measured,
+        )
+        step, bend = latest = (_minimise(directions, bends, gradient) @ self.span)[:, :, 0]
+        self.span[:, :, 3:], self.span[:, :, 2] = self.span[:, :, 2:-1], latest
         self.coef, self.gradient = self.coef + step, gradient + bend
-        self.steps = np.hstack([step[:, None], self.steps[:, : MEMORY - 1]])
-        self.bends = np.hstack([bend[:, None], self.bends[:, : MEMORY - 1]])
-        self.proposal = self._feasible(np.nan_to_num(read.proposals, posinf=0.0, neginf=0.0))
+        self.proposal = self._feasible(np.where(np.isfinite(read.proposals), read.proposals, 0.0))
         return loss, np.maximum(loss + ((2 * gradient + bend) * step).sum(axis=1), 0.0)
 
     def penalties(self) -> Floats:
@@ -92,7 +95,7 @@ class SubspaceDescent:
             self.coef[rose] = old_coef[rose]
             gradient[rose] = old_gradient[rose]
             loss[rose] = old_loss[rose]
-            self.steps[rose] = self.bends[rose] = 0.0
+            self.span[:, rose] = 0.0
         self.last_good = self.coef, gradient, loss
         return gradient, loss
 
@@ -103,8 +106,12 @@ class SubspaceDescent:
         scales = self.inverse, self.diagonal, self.means
         settings = batching.size, self.survey.n_rows / self.weight, vectors, *scales
 
+        cost = epoch.row_cost(terms, len(vectors)) * self.survey.n_rows
+
         def work(part: Source) -> _Read:
-            walks = [epoch.new_walk(rule, terms, *settings) for _ in range(threads.available())]
+            walks = [
+                epoch.new_walk(rule, terms, *settings) for _ in range(threads.worthwhile(cost))
+            ]
             for c, chunk in enumerate(part):
                 for window in batching.windows(chunk, number, part.index, c):
                     epoch.run(walks, window, terms, shift)
@@ -170,10 +177,9 @@ class SubspaceDescent:
 
 def _minimise(directions: Floats, bends: Floats, gradient: Floats) -> Floats:
     """Return how far to go along each direction, for the minimum of a quadratic over their span."""
-    curvature = np.einsum("kan,kbn->kab", directions, bends)
-    diagonal = np.einsum("kaa->ka", curvature)
+    curvature = directions @ bends.mT
+    diagonal = curvature.diagonal(axis1=1, axis2=2)[:, None]
     scale = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
-    values, vectors = np.linalg.eigh(curvature * scale[:, :, None] * scale[:, None])
-    slopes = np.einsum("kab,ka->kb", vectors, np.einsum("kan,kn->ka", directions, gradient) * scale)
-    amounts = -slopes / np.where(values > 1e-11, values, np.inf)
-    return np.einsum("kab,kb->ka", vectors, amounts) * scale
+    values, vectors = np.linalg.eigh(curvature * scale * scale.mT)
+    slopes = (gradient[:, None] @ directions.mT * scale) @ vectors
+    return -slopes / np.where(values > 1e-11, values, np.inf)[:, None] @ vectors.mT * scale

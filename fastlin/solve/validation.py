@@ -1,7 +1,8 @@
 """Cross-validation from the moments of each fold, and the choice of a model."""
 
+import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,14 @@ from fastlin.kernels.jit import Floats
 from fastlin.passes.folds import Folds
 from fastlin.passes.gram import Gram
 from fastlin.passes.linear import require_rows
-from fastlin.runtime import blas
+from fastlin.runtime import blas, threads
 from fastlin.runtime.notices import warn
 from fastlin.solve.normal import NormalEquations, solve
 from fastlin.solve.objective import Objective, Search, Solution
 from fastlin.solve.path import bands, default_alphas
 from fastlin.sources.chunk import Label
+
+SMALLEST_THREADED = 64  # terms
 
 
 class Grid(NamedTuple):
@@ -41,27 +44,38 @@ def k_fold(folds: Folds, grid: Grid, untested: Label | None = None) -> Solution:
             f"{folds.n_rows} sample(s) in {len(labels)} fold(s) are too few to cross-validate"
         )
     grams = [folds.grams[label].arranged(folds.terms) for label in labels]
-    # Training sets are built by adding. Subtracting a fold that holds an outlier would leave noise.
-    before = list(itertools.accumulate(grams))
+    total, trains = _training_sets(grams)
+    splits = [(trains[k], grams[k]) for k, label in enumerate(labels) if label != untested]
 
-    def splits() -> Iterator[tuple[Gram, Gram]]:
-        after = None
-        for k in reversed(range(len(grams))):
-            train = before[k - 1] + after if k and after else after or before[k - 1]
-            if labels[k] != untested:
-                yield train, grams[k]
-            after = grams[k] + after if after else grams[k]
-
-    def errors(alphas: Floats) -> tuple[Floats, Floats]:
-        each = [
+    def fold_errors(alphas: Floats, split: tuple[Gram, Gram]) -> list[Floats]:
+        train, test = split
+        return [
             _test_errors(grid.equations(train.at_degree(degree)), test.at_degree(degree), alphas)
-            for train, test in splits()
             for degree in grid.degrees
         ]
-        table = np.reshape(each, (-1, len(grid.degrees), len(alphas)))
+
+    def errors(alphas: Floats) -> tuple[Floats, Floats]:
+        # Small folds hold the GIL for most of their time, and large ones have threads of their own.
+        size = total.terms.size
+        cost = size**3 if SMALLEST_THREADED <= size <= blas.SMALL else 0
+        table = np.array(threads.in_parallel(functools.partial(fold_errors, alphas), splits, cost))
         return table.mean(axis=0), table.std(axis=0)
 
-    return choose(before[-1], grid, errors)
+    return choose(total, grid, errors)
+
+
+def _training_sets(folds: list[Gram]) -> tuple[Gram, list[Gram]]:
+    """Return the sum of all the folds, and for each that of the others.
+
+    They are built by adding, because subtracting a fold that holds an outlier would leave noise.
+    """
+    sums = list(itertools.accumulate(folds))
+    total, later = sums[-1], folds[-1]
+    sums[-1] = sums[-2]
+    for k in range(len(folds) - 2, 0, -1):
+        sums[k], later = sums[k - 1] + later, folds[k] + later
+    sums[0] = later
+    return total, sums
 
 
 def _test_errors(train: NormalEquations, test: Gram, alphas: Floats) -> Floats:
