@@ -106,6 +106,7 @@ def _multiply(
 @kernel
 def collect(
     sums: Stack,
+    n_strips: int,
     base: Stack,
     n_dense: int,
     n_packed: int,
@@ -118,7 +119,7 @@ def collect(
 
     `base` may be empty. In both matrices, the indicators lie before the targets.
     """
-    gap, n_strips = gram.shape[1] - n_packed, sums.shape[1] // STRIP
+    gap = gram.shape[1] - n_packed
     for top in range(0, n_packed, MIRRORED):
         if not first <= top // MIRRORED % n_shares < last:
             continue

@@ -105,4 +105,4 @@ class Cholesky:
 
     def _room(self) -> Floats:
         shape = len(self.factor), GROUP
-        return np.zeros(shape) if self.rank < BAND else memory.aligned_zeros(*shape)
+        return np.zeros(shape) if self.rank < BAND else memory.private_zeros(*shape)

@@ -18,6 +18,7 @@ from fastlin.passes.feed import Feeder, round_up
 from fastlin.passes.spread import Spread, describe_inputs
 from fastlin.passes.terms import Terms
 from fastlin.runtime import threads
+from fastlin.runtime.memory import private_zeros
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.source import Source
 
@@ -124,31 +125,28 @@ def new_walk(
     vectors: Floats,
     inverse: Floats,
     penalty: Floats,
-    means: Floats | None = None,
+    means: Floats | float = 0.0,
 ) -> Walk:
     """Return a walk that starts from these vectors."""
-    n, k = round_up(terms.n_coef, STRIP), terms.n_targets
-
-    def padded(values: Floats) -> Floats:
-        result = np.zeros((*values.shape[:-1], n))
-        result[..., : terms.n_coef] = values[..., : terms.n_coef]
-        return result
-
-    textbook = rule == kernels.TEXTBOOK
+    n, k, textbook = round_up(terms.n_coef, STRIP), terms.n_targets, rule == kernels.TEXTBOOK
+    n_vectors, n_backward = len(vectors), k if textbook else len(vectors)
+    rows, totals = private_zeros(4 + n_vectors + n_backward + k, n), private_zeros(3, n_vectors + 1)
+    given = rows[:, : terms.n_coef]
+    given[1], given[2], given[3], given[4 : 4 + n_vectors] = means, inverse, penalty, vectors
     return Walk(
         rule,
         batch,
         float(rate),
-        np.zeros(n) if means is None else padded(means),
-        padded(inverse),
-        padded(penalty),
-        padded(vectors),
-        np.zeros((k if textbook else len(vectors), n)),
-        np.zeros(len(vectors) if textbook else k),
-        np.zeros((k, n)),
-        np.zeros(k),
-        np.zeros(2),
-        np.zeros(n),
+        means=rows[1],
+        inverse=rows[2],
+        penalty=rows[3],
+        vectors=rows[4 : 4 + n_vectors],
+        gradients=rows[4 + n_vectors : -k],
+        squares=totals[0, : n_vectors if textbook else k],
+        average=rows[-k:],
+        curvature=totals[1, :k],
+        counts=totals[2, :2],
+        step=rows[0],
     )
 
 

@@ -8,10 +8,11 @@ from fastlin.kernels.loads import loader
 from fastlin.kernels.pack import LEAD, Feed
 from fastlin.kernels.tiles import COMBINE_STEP, ROW_STEP, STRIP
 from fastlin.passes.terms import Terms
-from fastlin.runtime.memory import aligned_zeros
+from fastlin.runtime.memory import private_zeros
 from fastlin.sources.chunk import Array, Chunk, width
 
 _IN_TURN, _NO_CODES = np.empty(0, np.int64), np.empty((0, 0), np.int64)
+SHORT = 30_000  # cells
 
 
 class Feeder:
@@ -76,7 +77,11 @@ class Feeder:
 
     def room(self, n_terms: int) -> Floats:
         """Return room for the values of some terms on one block of rows."""
-        return aligned_zeros(n_terms, self.pitch)
+        return self.zeros(n_terms, self.pitch)
+
+    def zeros(self, *shape: int) -> Floats:
+        """Return zeros for one thread to write to. They are placed with care if the job is long."""
+        return private_zeros(*shape) if len(self.rows) * self.height > SHORT else np.zeros(shape)
 
     def _usual_block(self) -> int:
         """Keep a panel in L1, or in L2 where columns have to be read in long runs."""

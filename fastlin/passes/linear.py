@@ -99,10 +99,15 @@ class Linear:
         (feeder, features), coef = self._feeder(chunk, recipe, targets=True), recipe.coef
 
         def task(slices: threads.Slices) -> Errors:
-            feed, values, rss, stats = feeder.feed(), feeder.room(k), np.zeros(k), np.zeros((3, k))
+            feed, values, rss, stats = (
+                feeder.feed(),
+                feeder.room(k),
+                feeder.zeros(k),
+                feeder.zeros(3, k),
+            )
             for first, last in slices:
                 kernels.squared_errors(feed, first, last, features, coef, values, rss, stats)
-            return Errors(rss, Spread.of(stats))
+            return Errors(rss.copy(), Spread.of(stats))
 
         parts = threads.share(task, feeder.rows, self._cost(k), data=True)
         if not all(np.isfinite(part.rss + part.targets.scatter).all() for part in parts):

@@ -15,7 +15,7 @@ from fastlin.linalg.dd import DD
 from fastlin.passes.feed import Feeder, round_up
 from fastlin.passes.terms import Terms
 from fastlin.runtime import threads
-from fastlin.runtime.memory import aligned_zeros
+from fastlin.runtime.memory import PAGE_CELLS
 from fastlin.sources.chunk import Chunk
 
 NARROW, NARROW_BLOCK = 12, 128  # few terms: short blocks, so that reads and arithmetic overlap
@@ -43,15 +43,21 @@ def add_products(
     cost = tile_cost(terms) * (PRECISE_COST if precise else 1) + 6 * n_packed * len(terms.levels)
     parts, n_shares = _split(feeder, terms, cost)
     padded, n_rows = round_up(n_packed, STRIP), len(feeder.rows)
-    sums = aligned_zeros(len(parts), padded // STRIP, padded, 2 * STRIP)
+    gap = -(-PAGE_CELLS // (padded * 2 * STRIP)) if len(parts) > 1 else 0  # a page, in strips
+    sums = feeder.zeros(len(parts), padded // STRIP + gap, padded, 2 * STRIP)
     tables = [_level_tables(terms) for _ in parts]
     plans = [_runs(n_dense, n_packed, precise, share, n_shares) for share in range(n_shares)]
     fetches = _fetches(feeder, plans[0][1]) if n_rows * n_packed > CACHED_CELLS else _NO_FETCHES
 
     def task(part: int, share: int, slices: threads.Slices) -> int:
         runs, feed, count = plans[share][0], feeder.feed(), 0
-        flipped = aligned_zeros(BLOCK, OUTER_WIDTH) if n_packed > LEAST_OUTER else _NO_ROOM
-        room = np.empty(padded), flipped, sums[part], *((_NO_SUMS,) * 2 if share else tables[part])
+        flipped = feeder.zeros(BLOCK, OUTER_WIDTH) if n_packed > LEAST_OUTER else _NO_ROOM
+        room = (
+            feeder.zeros(padded),
+            flipped,
+            sums[part],
+            *((_NO_SUMS,) * 2 if share else tables[part]),
+        )
         for first, last in slices:
             count += kernels.accumulate(feed, first, last, runs, fetches, precise, *room)
         return 0 if share else count
@@ -83,7 +89,7 @@ def _split(feeder: Feeder, terms: Terms, cost: float) -> tuple[list[range], int]
 
 def _collect(sums: Floats, terms: Terms, base: DD | None) -> DD:
     total, strips = DD.zeros(terms.size, terms.size), sums.reshape(-1, *sums.shape[2:])
-    layout = strips, base.parts if base else _NO_SUMS, terms.n_dense, terms.n_packed
+    layout = strips, sums.shape[1], base.parts if base else _NO_SUMS, terms.n_dense, terms.n_packed
     cost = 8 * terms.n_dense * terms.n_packed
     n_shares = threads.worthwhile(cost)
     threads.each(

@@ -63,7 +63,7 @@ def describe(chunk: Chunk, terms: Terms, shift: Floats) -> Spread:
     feeder = Feeder(chunk, terms, shift)
 
     def task(slices: threads.Slices) -> Floats:
-        feed, stats = feeder.feed(), np.zeros((3, feeder.n_packed))
+        feed, stats = feeder.feed(), feeder.zeros(3, feeder.n_packed)
         for first, last in slices:
             kernels.describe(feed, first, last, stats)
         return stats[:, 1:]

@@ -1,4 +1,4 @@
-"""How much memory there is, and buffers that start on a cache line."""
+"""How much memory there is, and buffers that threads do not contend for."""
 
 import ctypes
 import math
@@ -8,6 +8,7 @@ import numpy as np
 
 from fastlin.kernels.jit import Floats
 
+PAGE_CELLS = 512  # float64 values
 SURELY_FITS = 1 << 28
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -36,11 +37,14 @@ def in_gigabytes(n_bytes: int) -> str:
     return f"{n_bytes // 10**9:,} GB" if n_bytes >= 10**11 else f"{n_bytes / 1e9:.1f} GB"
 
 
-def aligned_zeros(*shape: int) -> Floats:
-    """Return zeros that start on a cache line."""
+def private_zeros(*shape: int) -> Floats:
+    """Return aligned zeros on pages of their own.
+
+    CPUs prefetch within a page. So two threads that write to one page take its lines from each
+    other, even if they never write to the same line.
+    """
     size = math.prod(shape)
-    if size < 4096:  # finding the address would cost more than it saves
-        return np.zeros(shape)
-    raw = np.zeros(size + 8)
-    skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) // 8 % 8  # quicker than `raw.ctypes`
+    raw = np.zeros(size + 2 * PAGE_CELLS)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # quicker than `raw.ctypes.data`
+    skip = -address // 8 % PAGE_CELLS
     return raw[skip : skip + size].reshape(shape)
