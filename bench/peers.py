@@ -32,8 +32,12 @@ def normal_equations(X, y, weight=None, alpha=1.0):
     x_sum, y_sum = w @ X, w @ y
     if weight is not None:
         X, y = X * np.sqrt(w)[:, None], (y.T * np.sqrt(w)).T
-    gram = X.T @ X - np.outer(x_sum, x_sum / total) + alpha * np.eye(X.shape[1])
-    return np.linalg.solve(gram, X.T @ y - np.multiply.outer(x_sum, y_sum / total)).T
+    return solve_centred(X.T @ X, X.T @ y, x_sum, y_sum, total, alpha)
+
+
+def solve_centred(xtx, xty, x_sum, y_sum, total, alpha=1.0):
+    gram = xtx - np.outer(x_sum, x_sum / total) + alpha * np.eye(len(xtx))
+    return np.linalg.solve(gram, xty - np.multiply.outer(x_sum, y_sum / total)).T
 
 
 def ridges(X, y, weight=None):

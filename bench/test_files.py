@@ -58,16 +58,23 @@ def test_csv_400MB_bare(race, files):
     race(lambda: fit(path), bare, target=1 / 1.15, expected=polars_then_numpy(pl.read_csv(path)))
 
 
-def test_command_csv_400MB(race, files):
-    def run(*arguments):
-        return json.loads(subprocess.check_output([sys.executable, *arguments], cwd=files))
+def python(*arguments):
+    return json.loads(subprocess.check_output([sys.executable, *arguments]))
 
+
+def command_line(path):
+    printed = python("-m", "fastlin", "fit", path, "--target", "y", "--alpha", "1", "--json")
+    return list(printed["coefficients"].values())
+
+
+def polars_script(path):
     script = (
-        "import polars, sklearn.linear_model as m; t = polars.read_csv('data.csv'); "
+        "import sys, polars, sklearn.linear_model as m; t = polars.read_csv(sys.argv[1]); "
         "print(m.Ridge().fit(t.drop('y'), t['y']).coef_.tolist())"
     )
-    command = ["-m", "fastlin", "fit", "data.csv", "--target", "y", "--alpha", "1", "--json"]
-    race(
-        lambda: list(run(*command)["coefficients"].values()),
-        {"Polars and scikit-learn": lambda: run("-c", script)},
-    )
+    return python("-c", script, path)
+
+
+def test_command_csv_400MB(race, files):
+    path = files / "data.csv"
+    race(lambda: command_line(path), {"Polars and scikit-learn": lambda: polars_script(path)})

@@ -1,7 +1,10 @@
 """Shapes drawn at random, which nobody has tuned for. `--draw N` gives another set."""
 
+import dask
+import dask.array as da
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import sklearn.linear_model
 import statsmodels.api as sm
@@ -12,6 +15,7 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 import fastlin
 from bench import peers
 from bench.test_calls import streamed
+from bench.test_files import command_line, polars_script
 
 CALLS = {
     "fit": 24,
@@ -23,8 +27,14 @@ CALLS = {
     "summary": 4,
     "descent": 5,
     "categories": 4,
+    "parquet": 4,
+    "csv": 4,
+    "command": 2,
+    "dask": 4,
 }
 WIDEST = {"polynomial": 30, "summary": 300, "categories": 30, "cv": 1000}
+ONE_TARGET = "summary", "descent", "categories", "command"
+LARGE = "fit", "predict", "score", "partial_fit", "parquet", "dask"
 ALPHAS = np.geomspace(1e-2, 1e4, 30)
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -37,14 +47,10 @@ def pytest_generate_tests(metafunc):
 
     cases = []
     for call in (call for call, count in CALLS.items() for _ in range(count)):
-        p, plain = spread(1, WIDEST.get(call, 3000)), call in ("summary", "descent", "categories")
+        p, plain = spread(1, WIDEST.get(call, 3000)), call in ONE_TARGET
         k = 1 if plain or rng.random() < 0.6 else spread(2, 200)
         size = p * (p + 3) // 2 if call == "polynomial" else p
-        n = max(
-            3 * size + 20,
-            spread(1e4, 3e7 if call in ("fit", "predict", "score", "partial_fit") else 5e6)
-            // (size + k),
-        )
+        n = max(3 * size + 20, spread(1e4, 3e7 if call in LARGE else 5e6) // (size + k))
         dtype = rng.choice(["f8", "f8", "f4", "i4"])
         layout = rng.choice(["C", "F", "strided", "pandas"])
         weighted = call in ("fit", "score") and rng.random() < 0.3
@@ -55,7 +61,8 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize(("call", "n", "p", "k", "dtype", "layout", "weighted"), cases)
 
 
-def test_random(race, call, n, p, k, dtype, layout, weighted):
+def test_random(race, call, n, p, k, dtype, layout, weighted, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     X, y = peers.regression(n, p, "C" if layout in ("C", "strided") else "F", dtype, (k,) * (k > 1))
     X = X.repeat(2, axis=1)[:, ::2] if layout == "strided" else X
     X = pd.DataFrame(X).add_prefix("x") if layout == "pandas" or call == "categories" else X
@@ -173,3 +180,47 @@ def _categories(X, y, _):
         {"scikit-learn": lambda: pipeline.fit(X, y)},
         expected,
     )
+
+
+def _file(X, y, path, write, read):
+    features = pl.from_numpy(np.asarray(X))
+    targets = pl.from_numpy(y.reshape(len(y), -1)).rename(lambda name: f"y_{name}")
+    write(features.hstack(targets), path)
+
+    def arrays():
+        table = read(path)
+        return table.drop(targets.columns).to_numpy(), table.select(targets.columns).to_numpy()
+
+    return (
+        lambda: fastlin.Ridge().fit(fastlin.scan(path, targets.columns)).coef_,
+        {"Polars and NumPy": lambda: peers.normal_equations(*arrays())},
+        peers.refined(*arrays()),
+    )
+
+
+def _parquet(X, y, _):
+    return _file(X, y, "data.parquet", pl.DataFrame.write_parquet, pl.read_parquet)
+
+
+def _csv(X, y, _):
+    return _file(X, y, "data.csv", pl.DataFrame.write_csv, pl.read_csv)
+
+
+def _command(X, y, _):
+    pl.from_numpy(np.asarray(X)).with_columns(y=y).write_csv("data.csv")
+    return (
+        lambda: command_line("data.csv"),
+        {"Polars and scikit-learn": lambda: polars_script("data.csv")},
+    )
+
+
+def _dask(X, y, _):
+    expected, rows = peers.refined(X, y), max(1000, len(X) // 8)
+    X, y = (da.from_array(np.asarray(a), (rows, -1)[: a.ndim]).persist() for a in (X, y))
+
+    def normal_equations():
+        Z = X.astype(np.result_type(X.dtype, "f4"))
+        xtx, xty, x_sum, y_sum = dask.compute(Z.T @ Z, Z.T @ y, Z.sum(axis=0), y.sum(axis=0))
+        return peers.solve_centred(xtx, xty, x_sum, y_sum, len(X))
+
+    return lambda: fastlin.Ridge().fit(X, y).coef_, {"Dask's products": normal_equations}, expected

@@ -56,9 +56,10 @@ def accumulate(gram: Gram, chunk: Chunk) -> Gram:
         return _add(gram, chunk, precise=True)
     while done < n_rows:
         segment = chunk.take(slice(done, done + _segment_rows(gram, n_rows - done)))
-        precise = gram.is_hard or gram.n_rows + len(segment.rows) <= size
+        too_few = gram.n_rows + len(segment.rows) <= size  # for any check to pass
+        precise = gram.is_hard or too_few
         total = _add(gram, segment, precise)
-        if not total.is_easy:
+        if not total.is_easy and not too_few:
             headroom = _headroom(total)
             if headroom < 1 and not precise:
                 total = _add(gram, segment, precise=True)

@@ -102,24 +102,21 @@ def round_up(n: int, multiple: int) -> int:
 def _locate(arrays: list[Array], place: int, collapse: bool = False) -> list[list[int]]:
     """Return the rows of `Feed.arrays`. A frame's columns are rejoined if they interleave."""
     table: list[list[int]] = []
+    continues = None  # the address, stride and loader of a column that would extend the last row
     for array in arrays:
         address, load, size = array.ctypes.data, loader(array.dtype, collapse), array.itemsize
-        stride, across = array.strides[0], array.strides[1] if array.ndim == 2 else size
-        last = table[-1] if table else None
-        if (
-            last
-            and array.ndim == 1
-            and last[1:3] == [stride, size]
-            and last[6] == load
-            and address == last[0] + last[3] * size
-        ):
-            last[3] += 1
+        stride, columns = array.strides[0], width(array)
+        across = array.strides[1] if array.ndim == 2 else size
+        if array.ndim == 1 and (address, stride, load) == continues:
+            table[-1][3] += 1
         else:
-            table.append([address, stride, across, width(array), size, place, load])
-        place += width(array)
-    for row in table[:]:  # adjacent columns are read in pairs, so an odd one goes by itself
+            table.append([address, stride, across, columns, size, place, load])
+        continues = (address + columns * size, stride, load) if across == size else None
+        place += columns
+    # Adjacent columns are read in pairs, so an odd one goes by itself.
+    for row in [row for row in table if row[3] > 1 and row[3] % 2]:
         address, stride, across, columns, size, place, load = row
-        if columns > 1 and columns % 2 and across == size < stride:
+        if across == size < stride:
             row[3] = even = columns - 1
             table.append([address + even * size, stride, across, 1, size, place + even, load])
     return table

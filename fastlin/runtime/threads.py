@@ -19,7 +19,7 @@ T = TypeVar("T")
 Slices = Iterable[tuple[int, int]]
 
 # Costs are rough counts of CPU cycles.
-THREAD_COST = 200_000  # less than this is not worth waking a thread for
+THREAD_COST = 300_000  # less than this is not worth waking a thread for
 SLICE_COST = 200_000_000
 
 # Read once, as OpenMP does: Dask sets these in its client for the sake of the workers it spawns.

@@ -15,6 +15,7 @@ from fastlin.kernels.jit import Floats, Ints
 
 Label = int | float | str
 Array = NDArray[Any]
+MOST_CELLS = 1 << 24
 DROP_HINT = "To leave such rows out, read the data with fastlin.scan(..., missing='drop')"
 
 
@@ -187,6 +188,14 @@ class Chunk:
                 )
                 raise DataError(f"{cell}: {cause} ({value})")
         raise self.place.error(otherwise)
+
+
+def batch_rows(n_columns: int, usual_cells: int) -> int:
+    """Return how many rows to read at once.
+
+    Each chunk costs a fit the square of its columns, so wide ones get more cells, within a bound.
+    """
+    return max(usual_cells // n_columns, min(2 * n_columns, MOST_CELLS // n_columns))
 
 
 def width(array: Array) -> int:

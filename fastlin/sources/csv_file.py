@@ -15,7 +15,7 @@ from fastlin.errors import DataError
 from fastlin.kernels import records
 from fastlin.kernels.jit import Floats
 from fastlin.runtime.threads import read_ahead
-from fastlin.sources.chunk import Label, Place
+from fastlin.sources.chunk import Label, Place, batch_rows
 from fastlin.sources.columns import Column
 from fastlin.sources.csv_header import CsvOptions, find_header
 from fastlin.sources.csv_numbers import NumberFormat, Style
@@ -110,7 +110,14 @@ class CsvFile:
                 yield text[:kept].tobytes(), self.place._replace(lines=lines[:rows].copy())
             if ended:
                 return
-            rest, wanted = text[used:size].tobytes(), min(BLOCK, 4 * self.size + 4096)
+            rest, wanted = text[used:size].tobytes(), self._block_size()
+
+    def _block_size(self) -> int:
+        """Cut a short file finely, so that reading and parsing overlap, and a wide one coarsely."""
+        n_fields = len(self.header.fields)
+        usual = min(BLOCK, max(BLOCK // 3, self.size // 16))
+        wide = min(4 * BLOCK, 10 * n_fields * batch_rows(n_fields, 0))  # at 10 bytes a field
+        return min(max(usual, wide), 4 * self.size + 4096)
 
     def _broken(self, verdict: int, line: int, fields: int, ended: bool) -> DataError:
         if verdict == records.RAGGED:
@@ -176,5 +183,6 @@ class CsvFile:
 
 def _as_array(frame: pl.DataFrame, names: list[str]) -> Floats:
     """Return columns as one array, which costs far less than each column's many small pieces."""
-    columns = [frame.get_column(name) for name in names]
-    return pl.DataFrame(columns).to_numpy(order="fortran") if names else np.empty((0, 0))
+    if frame.columns != names:
+        frame = pl.DataFrame([frame.get_column(name) for name in names])
+    return frame.to_numpy(order="fortran") if names else np.empty((0, 0))

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from fastlin.sources.columns import is_number
 
 SEPARATORS = ",;\t|"
 SEARCHED_LINES = 100
+LONGEST_HEADER = 8  # lines
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "?", "\\N")
 
 
@@ -67,14 +69,17 @@ def find_header(head: bytes, known: list[str], options: CsvOptions, place: Place
         raise place.error(
             "is not Parquet, Arrow or UTF-8 text. If it is UTF-16, pass encoding='utf-16'"
         )
-    candidates = list(_candidates(head, options.separator or SEPARATORS))
+    wanted, candidates = set(known), []
+    for candidate in _candidates(head, options.separator or SEPARATORS):
+        if not options.names and wanted and wanted <= set(candidate.fields) and candidate.names[1:]:
+            return candidate  # no later line can do better
+        candidates.append(candidate)
     if not candidates:
         raise place.error("the file is empty: it has no header and no rows")
     if options.names:
         return _given_header(candidates, list(options.names), place)
 
     # A title may be a column's name too, so a lone name counts only if no line has it among others.
-    wanted = set(known)
     best = max(candidates, key=lambda c: (len(wanted.intersection(c.fields)), len(c.names) > 1))
     if wanted.intersection(best.fields):
         return best
@@ -111,13 +116,15 @@ def _given_header(candidates: list[Header], names: list[str], place: Place) -> H
 def _candidates(head: bytes, separators: str) -> Iterator[Header]:
     """Yield each early line that is not blank, as split by each separator."""
     newline = "\r" if b"\r" in head and b"\n" not in head else "\n"
-    raw = re.findall(b"[^%b]*%b|[^%b]+" % ((newline.encode(),) * 3), head)[: 2 * SEARCHED_LINES]
-    lines = [line.decode(errors="replace") for line in raw]
-    for start in range(min(len(lines), SEARCHED_LINES)):
+    ends = (match.end() for match in re.finditer(newline.encode(), head))
+    edges = sorted(
+        {0, *itertools.islice(itertools.chain(ends, [len(head)]), SEARCHED_LINES + LONGEST_HEADER)}
+    )
+    for start in range(min(len(edges) - 1, SEARCHED_LINES)):
         for separator in separators:
-            reader = csv.reader(
-                lines[start : start + 8], delimiter=separator, skipinitialspace=True
-            )
+            spans = itertools.pairwise(edges[start : start + LONGEST_HEADER + 1])
+            lines = (head[a:b].decode(errors="replace") for a, b in spans)
+            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
             try:
                 fields = [field.strip() for field in next(reader)]
             except csv.Error:  # a line that cannot be split is no header
@@ -126,4 +133,4 @@ def _candidates(head: bytes, separators: str) -> Iterator[Header]:
                 fields.pop()
             if any(field.strip(SEPARATORS) for field in fields):
                 end = start + reader.line_num
-                yield Header(fields, separator, newline, end, sum(map(len, raw[:end])))
+                yield Header(fields, separator, newline, end, edges[end])

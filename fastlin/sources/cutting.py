@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.errors import DataError
-from fastlin.sources.chunk import DROP_HINT, Array, Chunk, Coded, Place, Schema
+from fastlin.sources.chunk import DROP_HINT, Array, Chunk, Coded, Place, Schema, batch_rows
 from fastlin.sources.columns import Column, as_labels, as_numbers, is_readable, length, unwrapped
 from fastlin.sources.roles import Roles
 
@@ -101,7 +101,7 @@ def _require_labels(chunk: Chunk, coded: Coded, name: str, hint: str) -> None:
 
 def _windows(column: Column, n_columns: int) -> Iterator[slice]:
     """Cut rows where the storage does, so that slices need no copy and blocks are read once."""
-    n_rows, size = length(column), max(256, CHUNK_CELLS // n_columns)
+    n_rows, size = length(column), max(256, batch_rows(n_columns, CHUNK_CELLS))
     edges, stored = [0], getattr(column, "chunks", None)
     if isinstance(stored, tuple):  # HDF5 or Zarr
         size = size if stored[0] > 8 * size else max(1, size // stored[0]) * stored[0]

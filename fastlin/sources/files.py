@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fastlin.errors import DataError
-from fastlin.sources.chunk import Chunk, Place
+from fastlin.sources.chunk import Chunk, Place, batch_rows
 from fastlin.sources.columns import Column, canonical
 from fastlin.sources.csv_header import CsvOptions
 from fastlin.sources.reader import Reader
@@ -90,7 +90,9 @@ def _open(
         )
 
         def batches(names: list[str]) -> Iterator[Any]:
-            return parquet.iter_batches(max(1024, BATCH_CELLS // len(names)), columns=names)
+            return parquet.iter_batches(
+                max(1024, batch_rows(len(names), BATCH_CELLS)), columns=names
+            )
 
         return arrow_table(parquet.schema_arrow, batches, place), lambda: parquet.metadata.num_rows
     if magic == b"ARROW1":

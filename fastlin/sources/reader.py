@@ -81,7 +81,7 @@ class Reader:
         if (
             used == list(table.names)
             and not (groups or schema.categorical)
-            and (matrix := as_matrix(X)) is not None
+            and (matrix := as_matrix(X, table)) is not None
         ):
             return schema, [matrix], None
         found, _ = next(table.read(used, set()))

@@ -24,6 +24,7 @@ class Table(NamedTuple):
     read: Callable[[list[str], set[str]], Iterator[tuple[dict[str, Column], Place]]]
     place: Place = Place()
     named: bool = True
+    dtypes: Sequence[Any] = ()  # of a data frame
 
     def refuse_duplicates(self, used: Sequence[str]) -> None:
         """Raise if a used name could mean two columns."""
@@ -80,7 +81,9 @@ def open_table(table: Any, place: Place) -> Table:
         types = table.collect_schema()
         position = {name: k for k, name in enumerate(types)}  # a name could be taken for a pattern
         dictionaries = [name for name, dtype in types.items() if dtype in (pl.Categorical, pl.Enum)]
-        return Table(types.names(), dictionaries, _reader(frames, place), place)
+        return Table(
+            types.names(), dictionaries, _reader(frames, place), place, True, types.dtypes()
+        )
     if is_table(table):
         return arrow_table(table.schema, lambda _: iter([table]), place)
     if package == "duckdb":
@@ -123,10 +126,10 @@ def gathered(batches: Iterator[Any]) -> Iterator[Any]:
         yield pa.Table.from_batches(pending)
 
 
-def as_matrix(frame: Any) -> Array | None:
+def as_matrix(frame: Any, table: Table) -> Array | None:
     """Return a frame of one dtype as one array, if that is a view or a small copy."""
     package, small = library(frame)[0], frame.shape[0] * frame.shape[1] <= SMALL_CELLS
-    if package == "pyarrow" or len(dtypes := set(frame.dtypes)) != 1:
+    if len(dtypes := set(table.dtypes)) != 1:
         return None
     if package == "polars":
         return frame.to_numpy() if small and dtypes.pop().is_float() else None
@@ -176,12 +179,10 @@ def _pandas(frame: Any, place: Place) -> Table:
         series = {name: column for name, (_, column) in zip(names, frame.items(), strict=True)}
         yield {name: series_column(series[name]) for name in used}, place
 
-    extended = [
-        (n, dtype)
-        for n, dtype in zip(names, frame.dtypes.tolist(), strict=True)
-        if not isinstance(dtype, np.dtype)
-    ]
+    dtypes = frame.dtypes.tolist()
     dictionaries = [
-        name for name, dtype in extended if dtype.name.startswith(("category", "dictionary"))
+        name
+        for name, dtype in zip(names, dtypes, strict=True)
+        if dtype.kind == "O" and dtype.name.startswith(("category", "dictionary"))
     ]
-    return Table(names, dictionaries, read, place, named)
+    return Table(names, dictionaries, read, place, named, dtypes)
