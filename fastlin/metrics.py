@@ -46,9 +46,8 @@ def r2_score(y: Any, predicted: Any, sample_weight: Any = None) -> float:
         terms, shift = Terms(schema, 1, False), np.zeros(2 * len(targets))
         # Both sides share a shift, so an offset costs no digits.
         for chunk in itertools.islice(source, 1):
-            shift = np.tile(
-                settle(terms, shift, sample_inputs(chunk, terms, shift))[len(targets) :], 2
-            )
+            settled = settle(terms, shift, sample_inputs(chunk, terms, shift))
+            shift = np.tile(settled[len(targets) :], 2)
         identity = Linear(terms, shift, np.eye(len(targets), len(targets) + 1, 1))
         scores.append(scores_of(identity.total_errors(source)))
     return float(np.concatenate(scores).mean())

@@ -70,12 +70,8 @@ class Moments:
         """Add rows from arrays, a table or a scan. A failure or interrupt changes nothing."""
         request = Request(self._gram.terms.schema if self._gram else None, owner="Moments")
         with Settings(self.n_jobs, self.progress):
-            self._gram = gather(
-                open_source(X, y, sample_weight, request),
-                self.degree,
-                self.interaction_only,
-                self._gram,
-            )
+            source = open_source(X, y, sample_weight, request)
+            self._gram = gather(source, self.degree, self.interaction_only, self._gram)
         return self
 
     def __add__(self, other: Moments) -> Moments:
@@ -83,9 +79,8 @@ class Moments:
             return NotImplemented
         if (self.degree, self.interaction_only) != (other.degree, other.interaction_only):
             raise DataError("moments merge only if they have the same degree and interaction_only")
-        return self._with(
-            self._gram + other._gram if self._gram and other._gram else self._gram or other._gram
-        )
+        mine, theirs = self._gram, other._gram
+        return self._with(mine + theirs if mine and theirs else mine or theirs)
 
     def __radd__(self, other: int) -> Moments:
         return self._with(self._gram) if other == 0 else NotImplemented  # so that `sum` works
@@ -99,9 +94,8 @@ class Moments:
         if features is not None:
             wanted = [features] if isinstance(features, str) else list(features)
             known = {*names, *range(-len(names), len(names))}
-            if unknown := [
-                str(key) for key in wanted if isinstance(key, bool | np.bool_) or key not in known
-            ]:
+            unknown = [str(k) for k in wanted if isinstance(k, bool | np.bool_) or k not in known]
+            if unknown:
                 raise DataError(
                     f"there is no feature {listing(unknown)}. The features are {listing(names)}"
                 )
@@ -164,9 +158,8 @@ class Moments:
 
     @classmethod
     def _restore(cls, header: dict[str, Any], decoder: Decoder) -> Moments:
-        return cls(**header["parameters"])._with(
-            decoder.gram(header["state"]) if header["state"] else None
-        )
+        gram = decoder.gram(header["state"]) if header["state"] else None
+        return cls(**header["parameters"])._with(gram)
 
     @property
     def _filled(self) -> Gram:
@@ -176,12 +169,10 @@ class Moments:
         return self._filled.rebased(np.zeros_like(self._filled.shift)).sums.hi.copy()
 
     def _with(self, gram: Gram | None) -> Moments:
-        degree, interaction_only = (
-            (gram.terms.degree, gram.terms.interaction_only)
-            if gram
-            else (self.degree, self.interaction_only)
+        like = gram.terms if gram else self
+        moments = Moments(
+            like.degree, like.interaction_only, n_jobs=self.n_jobs, progress=self.progress
         )
-        moments = Moments(degree, interaction_only, n_jobs=self.n_jobs, progress=self.progress)
         moments._gram = gram
         return moments
 

@@ -14,17 +14,14 @@ import numpy as np
 import pytest
 
 import fastlin
-from fastlin.kernels import gram
+from fastlin.passes import products
 from fastlin.runtime import progress
 
 
 def large_fit(_=None):
     rng = np.random.default_rng(1)
-    return (
-        fastlin.Ridge(n_jobs=3)
-        .fit(rng.normal(size=(200_000, 9)), rng.normal(size=200_000))
-        .coef_.tobytes()
-    )
+    X, y = rng.normal(size=(200_000, 9)), rng.normal(size=200_000)
+    return fastlin.Ridge(n_jobs=3).fit(X, y).coef_.tobytes()
 
 
 def test_concurrent_fits_give_the_same_bits():
@@ -43,7 +40,7 @@ def test_a_fit_after_fork():
 def test_an_interrupt_stops_every_thread_and_keeps_the_state(rng, monkeypatch):
     X = np.broadcast_to(rng.normal(size=300), (10**9, 300))
     model = fastlin.Ridge(n_jobs=2).fit(rng.normal(size=(400, 300)), rng.normal(size=400))
-    before, calls, accumulate = model.coef_, [], gram.accumulate
+    before, calls, accumulate = model.coef_, [], products.accumulate
 
     def interrupting(*args):
         calls.append(threading.get_ident())
@@ -51,7 +48,7 @@ def test_an_interrupt_stops_every_thread_and_keeps_the_state(rng, monkeypatch):
             _thread.interrupt_main()
         return accumulate(*args)
 
-    monkeypatch.setattr(gram, "accumulate", interrupting)
+    monkeypatch.setattr(products, "accumulate", interrupting)
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(X, X[:, 0])
     assert len(calls) < 10
@@ -94,12 +91,7 @@ def test_kernels_run_where_no_cache_can_be_written():
     code = """
 import numba.core.caching
 numba.core.caching.CacheImpl._locator_classes.clear()
-from fastlin.linalg.dd import DD
-print((DD.of(1.0) / 4.0).hi)
+import fastlin
+print(fastlin.r2_score([1, 2, 3], [1, 2, 4]))
 """
-    assert (
-        subprocess.run(
-            [sys.executable, "-c", code], capture_output=True, text=True, check=True
-        ).stdout
-        == "[[0.25]]\n"
-    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "0.5\n"

@@ -113,7 +113,11 @@ def _add_data_options(parser: argparse.ArgumentParser, fitting: bool) -> None:
     )
     if fitting:
         data.add_argument(
-            "--categorical", nargs="+", metavar="COLUMN", help="features to encode as indicators"
+            "--categorical",
+            nargs="+",
+            default=[],
+            metavar="COLUMN",
+            help="features to encode as indicators",
         )
     data.add_argument("--weight", metavar="COLUMN", help="the sample weights")
     data.add_argument(

@@ -1,6 +1,7 @@
 """What each subcommand does."""
 
 import contextlib
+import inspect
 import json
 import math
 import sys
@@ -10,16 +11,18 @@ from typing import Any
 
 import fastlin
 from fastlin.estimators.base import Regressor
-from fastlin.inference.summary import Summary
+from fastlin.inference.summary import Summaries, Summary
 from fastlin.sources.scan import Scan
 from fastlin.storage.atomic import refuse_overwrite, replacing
+
+SCAN_OPTIONS = set(inspect.signature(fastlin.scan).parameters) - {"target"}
 
 
 def fit(args: Namespace) -> None:
     """Fit a model, print its summary, and save it if asked."""
     model = _estimator(args)
     data = _scan(args)
-    if args.cluster and not args.features and args.cluster not in (args.categorical or ()):
+    if args.cluster and not args.features and args.cluster not in args.categorical:
         raise ValueError(
             "with --cluster, list the --features, to say whether the cluster column is one"
         )
@@ -40,23 +43,7 @@ def fit(args: Namespace) -> None:
     elif isinstance(summary, Summary):
         print(json.dumps(_record(summary, model, 0) | chosen, indent=2))
     else:
-        records = {each.target: _record(each, model, k) for k, each in enumerate(summary)}
-        merged = {
-            key: {target: record[key] for target, record in records.items()}
-            for key in records[summary[0].target]
-        }
-        print(
-            json.dumps(
-                merged
-                | {
-                    "target": list(records),
-                    "rows": summary[0].n_samples,
-                    "rows_dropped": summary[0].n_dropped,
-                }
-                | chosen,
-                indent=2,
-            )
-        )
+        print(json.dumps(_by_target(summary, model) | chosen, indent=2))
 
 
 def predict(args: Namespace) -> None:
@@ -73,19 +60,16 @@ def predict(args: Namespace) -> None:
     # The prefix also keeps a spreadsheet from taking a column's name for a formula.
     names = ["prediction"] if len(targets) == 1 else [f"predicted_{name}" for name in targets]
     schema = pa.schema([(name, pa.float64()) for name in names])
-    with (
-        replacing(args.output) if args.output else contextlib.nullcontext(sys.stdout.buffer) as file
-    ):
-        writer = (
-            pa.csv.CSVWriter(file, schema)
-            if suffix == ".csv"
-            else pa.parquet.ParquetWriter(file, schema, use_dictionary=False)
-        )
+    output = replacing(args.output) if args.output else contextlib.nullcontext(sys.stdout.buffer)
+    with output as file:
+        if suffix == ".csv":
+            writer = pa.csv.CSVWriter(file, schema)
+        else:
+            writer = pa.parquet.ParquetWriter(file, schema, use_dictionary=False)
         with writer:
             for predicted in model.predict_chunks(data):
-                writer.write_table(
-                    pa.table(list(predicted.reshape(-1, len(names)).T), schema=schema)
-                )
+                columns = list(predicted.reshape(-1, len(names)).T)
+                writer.write_table(pa.table(columns, schema=schema))
 
 
 def score(args: Namespace) -> None:
@@ -130,32 +114,12 @@ def _estimator(args: Namespace) -> Any:
 
 
 def _scan(args: Namespace) -> Scan:
-    options = {
-        name: getattr(args, name)
-        for name in (
-            "weight",
-            "missing",
-            "na_values",
-            "separator",
-            "decimal",
-            "thousands",
-            "encoding",
-            "names",
-        )
-    }
+    options = {name: value for name, value in vars(args).items() if name in SCAN_OPTIONS}
     target = args.target[0] if args.target and len(args.target) == 1 else args.target
-    data = fastlin.scan(
-        args.files,
-        target,
-        args.features,
-        categorical=getattr(args, "categorical", None) or (),
-        **options,
-    )
+    data = fastlin.scan(args.files, target, **options)
     if output := getattr(args, "output", None):
-        refuse_overwrite(
-            output,
-            [*(file.path for file in data.files), *([args.model] if "model" in args else [])],
-        )
+        models = [args.model] if "model" in args else []
+        refuse_overwrite(output, [*(file.path for file in data.files), *models])
         if not Path(output).expanduser().parent.is_dir():
             raise ValueError(f"{output}: its folder does not exist")
     return data
@@ -166,6 +130,15 @@ def _load(args: Namespace) -> Regressor:
     if not isinstance(model, Regressor):
         raise ValueError(f"{args.model}: this holds moments, not a fitted model")
     return model.set_params(n_jobs=args.jobs)
+
+
+def _by_target(summaries: Summaries, model: Regressor) -> dict[str, Any]:
+    records = {each.target: _record(each, model, k) for k, each in enumerate(summaries)}
+    first = records[summaries[0].target]
+    merged = {key: {target: record[key] for target, record in records.items()} for key in first}
+    return (
+        merged | {"target": list(records)} | {key: first[key] for key in ("rows", "rows_dropped")}
+    )
 
 
 def _record(summary: Summary, model: Regressor, target: int) -> dict[str, Any]:
@@ -182,9 +155,9 @@ def _record(summary: Summary, model: Regressor, target: int) -> dict[str, Any]:
         "rows": summary.n_samples,
         "rows_dropped": summary.n_dropped,
     }
-    return record | (
-        {"stderr": by_term(summary.stderr), "p": by_term(summary.p)} if summary.cov_type else {}
-    )
+    if summary.cov_type:
+        record |= {"stderr": by_term(summary.stderr), "p": by_term(summary.p)}
+    return record
 
 
 def _number(value: float) -> float | None:

@@ -51,6 +51,7 @@ class Regressor(Parameterised):
     """The base of the estimators."""
 
     fit_intercept: bool
+    degree: Any
     interaction_only: bool
     n_jobs: int | None
     progress: bool | str
@@ -128,8 +129,8 @@ class Regressor(Parameterised):
     def predict_interval(self, X: Any, level: float = 0.95, kind: str = "prediction") -> Floats:
         """Return intervals for new observations of weight 1, or with `kind="mean"` for their means.
 
-        The last axis holds the lower and upper bounds: `(n_samples, 2)`, or `(n_samples, n_targets,
-        2)`.
+        The last axis holds the lower and upper bounds.
+        So the shape is `(n_samples, 2)`, or `(n_samples, n_targets, 2)`.
         """
         from fastlin.inference.classical import Inference
 
@@ -138,22 +139,16 @@ class Regressor(Parameterised):
         with self._settings(), blas.limited(self._fitted.terms.size):
             inference = Inference(self._solution, "predict_interval")
             level = parameters.level(level)
-            parts = [
-                inference.intervals(chunk, level, kind == "prediction") for chunk in self._open(X)
-            ]
-        return self._per_row(
-            np.concatenate([np.empty((0, self._fitted.terms.n_targets, 2)), *parts])
-        )
+            parts = [inference.intervals(chunk, level, kind != "mean") for chunk in self._open(X)]
+        nothing = np.empty((0, self._fitted.terms.n_targets, 2))
+        return self._per_row(np.concatenate([nothing, *parts]))
 
     def save(self, path: PathLike) -> None:
         """Write a file that `fastlin.load` opens. An old file is replaced whole, or not at all."""
         fit, encoder = self._fitted, Encoder()
+        own = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("fastlin."))
         header = {
-            "class": next(
-                kind.__name__
-                for kind in type(self).__mro__
-                if kind.__module__.startswith("fastlin.")
-            ),
+            "class": own.__name__,
             "parameters": self._saved_parameters(),
             "n_rows": fit.n_rows,
             "n_dropped": fit.n_dropped,
@@ -213,9 +208,8 @@ class Regressor(Parameterised):
     def _restore(cls, header: dict[str, Any], decoder: Decoder) -> Self:
         model, solution = cls(**header["parameters"]), decoder.solution(header["model"])
         state = decoder.state(header["state"]) if header["state"] else None
-        model._fit = Fit(
-            solution.linear.terms, int(header["n_rows"]), int(header["n_dropped"]), state, solution
-        )
+        counts = int(header["n_rows"]), int(header["n_dropped"])
+        model._fit = Fit(solution.linear.terms, *counts, state, solution)
         return model
 
     @property
@@ -275,13 +269,16 @@ class Regressor(Parameterised):
         )
         return Objective(parameters.sizes(alpha, "alpha"), *flags)
 
+    def _expansion(self) -> tuple[int, bool]:
+        return parameters.degree(self.degree), self._interaction_only()
+
+    def _interaction_only(self) -> bool:
+        return parameters.flag(self.interaction_only, "interaction_only")
+
     def _method(self) -> str:
         alphas = self._solution.objective.alpha
-        return (
-            f"Ridge, alpha {', '.join(f'{alpha:.6g}' for alpha in alphas)}"
-            if any(alphas)
-            else "Least squares"
-        )
+        listed = ", ".join(f"{alpha:.6g}" for alpha in alphas)
+        return f"Ridge, alpha {listed}" if any(alphas) else "Least squares"
 
     def _saved_parameters(self) -> dict[str, Any]:
         values = self.get_params()

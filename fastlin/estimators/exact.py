@@ -3,7 +3,6 @@
 import functools
 from typing import Any, Self
 
-from fastlin import parameters
 from fastlin.errors import DataError
 from fastlin.estimators.base import Fit, Regressor
 from fastlin.moments import Moments
@@ -68,8 +67,6 @@ class ExactRegressor(Regressor):
 
 
 class _OneAlpha(ExactRegressor):
-    degree: int
-
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit from scratch, in one pass.
 
@@ -86,10 +83,11 @@ class _OneAlpha(ExactRegressor):
                 gram = self._given(X, y, sample_weight)
             else:
                 source = self._open_to_fit(X, y, sample_weight)
-                if self._expansion()[0] == 1 and (fit := _fit_wide(source, objective)):
+                expansion = self._expansion()
+                if expansion[0] == 1 and (fit := _fit_wide(source, objective)):
                     self._fit = fit
                     return self
-                gram = gather(source, *self._expansion())
+                gram = gather(source, *expansion)
             gram = require_rows(gram)
             self._fit = Fit.of(gram, solve(gram, objective))
         return self
@@ -105,9 +103,8 @@ class _OneAlpha(ExactRegressor):
                 gram = self._given(X, y, sample_weight)
                 gram = before + gram if before and gram else before or gram
             else:
-                gram = gather(
-                    self._open_to_fit(X, y, sample_weight, resume=True), *self._expansion(), before
-                )
+                source = self._open_to_fit(X, y, sample_weight, resume=True)
+                gram = gather(source, *self._expansion(), before)
         if gram:
             objective.by_alpha(gram.terms.n_targets)
             self._fit = Fit.of(gram, functools.partial(solve, gram, objective))
@@ -115,11 +112,6 @@ class _OneAlpha(ExactRegressor):
 
     def _own_objective(self) -> Objective:
         return self._objective(getattr(self, "alpha", 0.0), getattr(self, "standardize", False))
-
-    def _expansion(self) -> tuple[int, bool]:
-        return parameters.degree(self.degree), parameters.flag(
-            self.interaction_only, "interaction_only"
-        )
 
     def _given(self, moments: Moments, y: Any, sample_weight: Any) -> Gram | None:
         if y is not None or sample_weight is not None:

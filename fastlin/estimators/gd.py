@@ -82,10 +82,9 @@ class GDRegressor(Regressor):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Run epochs from zero, over arrays, a table or a scan, until the objective settles."""
         plan, source = self._plan(X), self._open_to_fit(X, y, sample_weight)
+        n_rows = source.n_rows if sample_weight is None else None
         with self._settings():
-            state, training = descent.descend(
-                source, plan, source.n_rows if sample_weight is None else None
-            )
+            state, training = descent.descend(source, plan, n_rows)
         solution = descent.solution_of(state, plan.objective)
         solution.measured, self._fit = training, Fit.of(state, solution)
         return self
@@ -128,26 +127,19 @@ class GDRegressor(Regressor):
             raise DataError(
                 "gradient descent needs rows, and Moments has none. Fit them with Ridge"
             )
-        rate = (
-            None
-            if self.learning_rate == "auto"
-            else parameters.size(self.learning_rate, "learning_rate, if not 'auto',")
-        )
+        rate, size = None, BATCH_SIZE
+        if self.learning_rate != "auto":
+            rate = parameters.size(self.learning_rate, "learning_rate, if not 'auto',")
         if rate == 0:
             raise ValueError("learning_rate must be positive")
-        size = (
-            BATCH_SIZE
-            if self.batch_size == "auto"
-            else parameters.count(self.batch_size, "batch_size, if not 'auto',")
-        )
+        if self.batch_size != "auto":
+            size = parameters.count(self.batch_size, "batch_size, if not 'auto',")
+        shuffle, seed = parameters.flag(self.shuffle, "shuffle"), parameters.seed(self.random_state)
         return Plan(
             self._objective(parameters.size(self.alpha, "alpha"), self.standardize),
-            parameters.degree(self.degree),
-            parameters.flag(self.interaction_only, "interaction_only"),
+            *self._expansion(),
             rate,
-            Batching(
-                size, parameters.flag(self.shuffle, "shuffle"), parameters.seed(self.random_state)
-            ),
+            Batching(size, shuffle, seed),
             parameters.count(self.max_epochs, "max_epochs"),
             parameters.size(self.tol, "tol"),
         )

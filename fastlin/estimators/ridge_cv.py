@@ -77,9 +77,8 @@ class RidgeCV(ExactRegressor):
                 source = self._open_to_fit(X, y, sample_weight)
                 source.require_passes("cv='loo'")
                 gram = require_rows(gather(source, max(grid.degrees), self._interaction_only()))
-                self._fit = Fit(
-                    gram.terms, gram.n_rows, gram.n_dropped, None, leave_one_out(source, gram, grid)
-                )
+                solution = leave_one_out(source, gram, grid)
+                self._fit = Fit(gram.terms, gram.n_rows, gram.n_dropped, None, solution)
                 return self
             if folds is None and not np.isscalar(self.cv):
                 folds = _labels(self.cv, X, y, self._open_to_fit(X, y, sample_weight).n_rows)
@@ -93,9 +92,8 @@ class RidgeCV(ExactRegressor):
     ) -> Self:
         """Add rows, to the same answer as one `fit`. It solves when a result is asked for."""
         grid, before = self._grid(X), self._fit and self._fit.state
-        if (folds is None and not isinstance(self.cv, int | np.integer)) or (
-            self._fit and not before
-        ):
+        streams = folds is not None or isinstance(self.cv, int | np.integer)
+        if not streams or (self._fit and not before):
             raise DataError(
                 "partial_fit needs an integer cv, or folds=. "
                 "'loo' and splitters need all the rows at once"
@@ -144,42 +142,32 @@ class RidgeCV(ExactRegressor):
                 "cross-validation needs rows to make folds from, and Moments has none. "
                 "See fastlin.ridge_path"
             )
-        degrees = tuple(map(parameters.degree, np.atleast_1d(self.degree).tolist()))  # type: ignore[arg-type]
+        degrees = tuple(map(parameters.degree, np.atleast_1d(self.degree).tolist()))
         if not degrees:
             raise ValueError("degree is empty")
         alphas = None if self.alphas is None else parameters.sizes(self.alphas, "alphas")
         return Grid(degrees, alphas, *self._objective(0.0, self.standardize)[1:])
 
-    def _interaction_only(self) -> bool:
-        return parameters.flag(self.interaction_only, "interaction_only")
-
     def _gather(
         self, X: Any, y: Any, weight: Any, folds: Any, grid: Grid, before: Folds | None
     ) -> Folds | None:
-        n_random = (
-            0
-            if folds is not None
-            else parameters.count(self.cv, "cv, if not 'loo' or a splitter,", 2, MAX_FOLDS)
-        )
+        n_random = 0
+        if folds is None:
+            n_random = parameters.count(self.cv, "cv, if not 'loo' or a splitter,", 2, MAX_FOLDS)
         source = self._open_to_fit(X, y, weight, folds, resume=before is not None)
-        return gather_folds(
-            source,
-            max(grid.degrees),
-            self._interaction_only(),
-            n_random,
+        expansion, seed = (
+            (max(grid.degrees), self._interaction_only()),
             parameters.seed(self.random_state),
-            before,
         )
+        return gather_folds(source, *expansion, n_random, seed, before)
 
     def _saved_parameters(self) -> dict[str, Any]:
         if np.isscalar(self.cv):
             return super()._saved_parameters()
         # A splitter is code, and splits are rows. The file keeps how many folds they made.
         state = self._fitted.state
-        plain = type(self)(
-            **{**self.get_params(), "cv": len(state.grams) if isinstance(state, Folds) else 5}
-        )
-        return plain._saved_parameters()
+        n_folds = len(state.grams) if isinstance(state, Folds) else 5
+        return type(self)(**{**self.get_params(), "cv": n_folds})._saved_parameters()
 
 
 def _labels(cv: Any, X: Any, y: Any, n_rows: int | None) -> Ints:
@@ -195,14 +183,12 @@ def _labels(cv: Any, X: Any, y: Any, n_rows: int | None) -> Ints:
     labels = np.full(n_rows, -1)
     for fold, (train, test) in enumerate(cv.split(X, y) if hasattr(cv, "split") else cv):
         uses, rows = np.zeros(n_rows, np.int64), np.arange(n_rows)
-        np.add.at(
-            uses, np.concatenate([rows[np.asarray(part)] for part in (train, test) if len(part)]), 1
-        )
+        for part in filter(len, (train, test)):
+            np.add.at(uses, rows[np.asarray(part)], 1)
         if (uses != 1).any() or (labels[test] >= 0).any():
             raise DataError(
                 "this cv cannot be honoured in one pass: its test sets must not overlap, "
-                "and each must train on "
-                "all other rows. Use GridSearchCV with fastlin.Ridge"
+                "and each must train on all other rows. Use GridSearchCV with fastlin.Ridge"
             )
         labels[test] = fold
     return labels

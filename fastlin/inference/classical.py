@@ -9,7 +9,6 @@ from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats
 from fastlin.linalg.dd import DD
 from fastlin.linalg.ldl import PivotedLDL
-from fastlin.passes.linear import Linear
 from fastlin.solve.normal import NormalEquations
 from fastlin.solve.objective import Solution
 from fastlin.sources.chunk import Array, Chunk
@@ -41,11 +40,8 @@ class Inference:
 
     def to_raw(self) -> Floats:
         """Return each basis vector as coefficients of the user's own terms, the intercept first."""
-        return (
-            self.gram.terms.shifting(0.0, self.gram.shift)
-            .back(self.whitener)
-            .hi[:, : self.gram.terms.n_coef]
-        )
+        terms = self.gram.terms
+        return terms.shifting(0.0, self.gram.shift).back(self.whitener).hi[:, : terms.n_coef]
 
     def effects(self, target: int) -> Floats:
         """Return the fit's coordinates in the basis."""
@@ -57,58 +53,41 @@ class Inference:
 
     def leverage(self, chunk: Chunk) -> Floats:
         """Return `x' inv(X'WX) x` for the rows in use."""
-        return np.concatenate(
-            [
-                np.empty(0),
-                *(
-                    _squared_norms(self.solution.linear, part, self._basis)
-                    for part in self._segments(chunk)
-                ),
-            ]
-        )
+        return self._squared_norms(chunk, self._basis)
 
     def intervals(self, chunk: Chunk, level: float, new_row: bool) -> Floats:
         """Return both bounds for each row and target, or NaN if the data cannot speak for it."""
         leverage = np.full(chunk.length, np.nan)
         leverage[chunk.index] = np.where(self._estimable(chunk), self.leverage(chunk), np.nan)
-        half = critical_value(level, self.df_residual) * np.sqrt(
-            np.outer(leverage + new_row, self.variance)
-        )
+        deviation = np.sqrt(np.outer(leverage + new_row, self.variance))
+        half = critical_value(level, self.df_residual) * deviation
         predicted = self.solution.linear.predict(chunk)
         return np.stack([predicted - half, predicted + half], axis=-1)
 
+    def in_basis(self, sums: DD) -> Floats:
+        """Return sums of products of the shifted terms as those of the basis."""
+        return (self.whitener @ sums @ self.whitener.T).hi
+
     def _estimable(self, chunk: Chunk) -> Array | bool:
         """Tell which rows obey the fitted data's dependences. The fit is arbitrary elsewhere."""
-        if (
-            not isinstance(self.factor, PivotedLDL)
-            or not len(self.factor.dependent)
-            or not len(chunk.rows)
-        ):
+        if not isinstance(self.factor, PivotedLDL) or not len(self.factor.dependent):
             return True
         null = self.factor.null_space()[0]
         noise = np.abs(null.hi) @ self.factor.noise
         rows = self.equations.shifted(null).hi[:, : self.gram.terms.n_coef] / noise[:, None] / 1e3
         with np.errstate(over="ignore"):
-            return (
-                np.concatenate(
-                    [
-                        _squared_norms(self.solution.linear, part, np.clip(rows, -1e100, 1e100))
-                        for part in self._segments(chunk)
-                    ]
-                )
-                <= 1
-            )
+            return self._squared_norms(chunk, np.clip(rows, -1e100, 1e100)) <= 1
 
     @functools.cached_property
     def _basis(self) -> Floats:
         return self.whitener.hi[:, : self.gram.terms.n_coef].copy()
 
-    def _segments(self, chunk: Chunk) -> list[Chunk]:
-        return list(chunk.segments(max(256, SEGMENT_CELLS // self.gram.terms.size)))
-
-    def in_basis(self, sums: DD) -> Floats:
-        """Return sums of products of the shifted terms as those of the basis."""
-        return (self.whitener @ sums @ self.whitener.T).hi
+    def _squared_norms(self, chunk: Chunk, combinations: Floats) -> Floats:
+        norms = [np.empty(0)]
+        for segment in chunk.segments(max(256, SEGMENT_CELLS // self.gram.terms.size)):
+            values = self.solution.linear.combine(segment, combinations)
+            norms.append(np.einsum("ij,ij->i", values, values))
+        return np.concatenate(norms)
 
 
 def supports_inference(solution: Solution) -> bool:
@@ -119,8 +98,3 @@ def supports_inference(solution: Solution) -> bool:
 def critical_value(level: float, df: float) -> float:
     """Return the two-sided quantile of Student's t."""
     return -stdtrit(df, (1 - level) / 2)
-
-
-def _squared_norms(linear: Linear, chunk: Chunk, rows: Floats) -> Floats:
-    values = linear.combine(chunk, rows)
-    return np.einsum("ij,ij->i", values, values)

@@ -1,7 +1,7 @@
 """Filling in a summary."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.special import fdtrc, stdtr
@@ -41,15 +41,14 @@ def summarise(
         inference = Inference(solution, "A robust covariance")
         if robust and not data:
             raise DataError(
-                "robust and clustered errors need a second pass. Give the data again: summary(X, "
-                "y, ...)"
+                "robust and clustered errors need a second pass. "
+                "Give the data again: summary(X, y, ...)"
             )
-        meats = (
-            sandwich(inference, data(), cov_type or "HC1", clustered) if robust and data else None
-        )
+        meats: Sequence[Meat | None] = [None] * terms.n_targets
+        if robust and data:
+            meats = sandwich(inference, data(), cov_type or "HC1", clustered)
         summaries = [
-            _with_inference(summary, inference, k, meats[k] if meats else None)
-            for k, summary in enumerate(summaries)
+            _with_inference(each, inference, k, meats[k]) for k, each in enumerate(summaries)
         ]
     return summaries[0] if terms.schema.flat else Summaries(summaries)
 
@@ -77,23 +76,16 @@ def _describe(
         return summary
     objective = solution.objective
     alpha = objective.alpha[target if len(objective.alpha) > 1 else 0]
-    df_model = (
-        effective_df(NormalEquations(gram, objective), alpha) if any(objective.alpha) else np.nan
-    )
-    mean = gram.shift[terms.n_numeric + target] + gram.spread().mean[terms.n_numeric + target]
-    total = training.tss[target] + gram.weight * mean**2
-    uncentred = (
-        None
-        if objective.fit_intercept
-        else float(1 - training.rss[target] / total)
-        if total
-        else 1.0
-    )
+    df_model, uncentred = np.nan, None
+    if any(objective.alpha):
+        df_model = effective_df(NormalEquations(gram, objective), alpha)
+    if not objective.fit_intercept:
+        mean = (gram.shift + gram.spread().mean)[terms.n_numeric + target]
+        total = training.tss[target] + gram.weight * mean**2
+        uncentred = float(1 - training.rss[target] / total) if total else 1.0
+    df_residual = gram.n_rows - df_model - objective.fit_intercept
     return dataclasses.replace(
-        summary,
-        df_model=df_model,
-        df_residual=gram.n_rows - df_model - objective.fit_intercept,
-        uncentred_r2=uncentred,
+        summary, df_model=df_model, df_residual=df_residual, uncentred_r2=uncentred
     )
 
 
@@ -114,9 +106,7 @@ def _with_inference(
         t, half = summary.coef / stderr, critical_value(summary.level, df) * stderr
         df_model = rank - intercept
         f = _wald(inference, target, matrix, df_model)
-        adjusted = 1 - (1 - summary.r2) * np.float64(summary.n_samples - 1) / (
-            df_residual or np.nan
-        )
+        adjusted = 1 - (1 - summary.r2) * (summary.n_samples - 1) / (df_residual or np.nan)
     return dataclasses.replace(
         summary,
         stderr=stderr,
@@ -145,17 +135,12 @@ def _wald(inference: Inference, target: int, matrix: Floats, df_model: int) -> f
         across = np.linalg.qr(constant, mode="complete")[0][:, 1:]
         effects, matrix = effects @ across, across.T @ matrix @ across
     values, vectors = np.linalg.eigh(matrix)
-    return (
-        float(((effects @ vectors) ** 2 / values).sum() / df_model)
-        if values[0] > 1e-13 * values[-1]
-        else np.nan
-    )
+    if not values[0] > 1e-13 * values[-1]:
+        return np.nan
+    return float(((effects @ vectors) ** 2 / values).sum() / df_model)
 
 
 def _shown(solution: Solution) -> Ints:
-    objective = solution.objective
-    return (
-        np.concatenate(([0], solution.shown))
-        if objective.fit_intercept or objective.standardize
-        else solution.shown
-    )
+    if solution.objective.fit_intercept or solution.objective.standardize:
+        return np.concatenate(([0], solution.shown))
+    return solution.shown

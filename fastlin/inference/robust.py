@@ -145,12 +145,8 @@ def _require_same_data(inference: Inference, checks: Floats) -> None:
     # Residuals carry the rounding of the largest terms that went into them.
     diagonal, coef = gram.sums.hi.diagonal(), inference.solution.linear.coef
     rounding = 1e-14 * (np.abs(coef) @ np.sqrt(diagonal[:n_coef]) + np.sqrt(diagonal[n_coef:]))
-    same = (
-        abs(weight - gram.weight) <= 1e-10 * weight
-        and (
-            np.abs(y_sums - gram.sums.hi[0, n_coef:]) <= 1e-10 * np.sqrt(weight * diagonal[n_coef:])
-        ).all()
-        and (np.abs(np.sqrt(rss) - np.sqrt(inference.rss)) <= 1e-7 * np.sqrt(rss) + rounding).all()
-    )
-    if not same:
+    weight_agrees = abs(weight - gram.weight) <= 1e-10 * weight
+    y_agrees = abs(y_sums - gram.sums.hi[0, n_coef:]) <= 1e-10 * np.sqrt(weight * diagonal[n_coef:])
+    rss_agrees = abs(np.sqrt(rss) - np.sqrt(inference.rss)) <= 1e-7 * np.sqrt(rss) + rounding
+    if not (weight_agrees and y_agrees.all() and rss_agrees.all()):
         raise DataError("this is not the data that was fitted: its values or weights differ")

@@ -44,7 +44,7 @@ class Walk(NamedTuple):
 def descend(feed: Feed, first: int, last: int, finish: bool, walk: Walk, values: OutMatrix) -> None:
     """Take a step for each batch of the rows `first:last`. A short batch waits, unless `finish`."""
     for start in range(first, last, feed.block):
-        top, n_rows = np.int64(0), min(feed.block, last - start)
+        top, n_rows = 0, min(feed.block, last - start)
         pack(feed, start, n_rows)
         while top < n_rows:
             rows = min(walk.batch - int(walk.counts[PENDING]), n_rows - top)

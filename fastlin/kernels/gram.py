@@ -1,33 +1,29 @@
 """The Gram kernel: the lower triangle of `panel @ panel.T`, block after block.
 
 The blocking follows BLIS. A strip of four terms stays in L1 while a band of terms streams past it
-from L2. Sums are kept strip by strip, high and low parts side by side, so that a tile updates
-consecutive cache lines. The tiles prefetch the next block, which hides the read from memory.
+from L2. On many terms, a flipped group takes the strip's place. Sums are kept strip by strip, high
+and low parts side by side, so that a tile updates consecutive cache lines. The tiles prefetch the
+next block, which hides the read from memory.
 """
 
 import numpy as np
 
-from fastlin.kernels.double_double import add
 from fastlin.kernels.jit import (
     IndexTable,
-    Indices,
     OutMatrix,
     OutStack,
     OutVector,
-    Stack,
     apart,
     helper,
     kernel,
 )
-from fastlin.kernels.loads import LANES
 from fastlin.kernels.levels import tally
+from fastlin.kernels.loads import LANES
 from fastlin.kernels.outer import OUTER_HEIGHT, OUTER_WIDTH, flip, outer_tile
 from fastlin.kernels.pack import Feed, pack
 from fastlin.kernels.simd import address_of
 from fastlin.kernels.tiles import FAST_HEIGHT, PRECISE_HEIGHT, STRIP, fast_tile, precise_tile
 from fastlin.kernels.vectors import UNDERFLOW, dot
-
-MIRRORED = 16  # rows that are copied to the other triangle together
 
 
 @kernel
@@ -46,9 +42,7 @@ def accumulate(
 ) -> int:
     """Add the rows `first:last` to `sums`, and return how many have a positive weight.
 
-    A row of `runs` is a strip's first term and the range of terms to multiply it by. A row of
-    `fetches` is what one tile prefetches: an address, its advance for each row of data, and its
-    advance for each step of the tile. `levels` takes the indicators' rows of the Gram matrix.
+    `passes.schedule` makes `runs` and `fetches`. `levels` and `pairs` are the indicators' tables.
     """
     panel, count = feed.panel, 0
     for top in range(first, last, feed.block):
@@ -101,47 +95,6 @@ def _multiply(
                 height = 0 if i == j else height
                 fast_tile(panel, norms, sums, i, j, height, rows, ahead, pace)
             i += height if height else STRIP
-
-
-@kernel
-def collect(
-    sums: Stack,
-    n_strips: int,
-    base: Stack,
-    n_dense: int,
-    n_packed: int,
-    gram: OutStack,
-    n_shares: int,
-    first: int,
-    last: int,
-) -> None:
-    """Write `base` plus every thread's strips to both triangles of `gram`, for some shares of its rows.
-
-    `base` may be empty. In both matrices, the indicators lie before the targets.
-    """
-    gap = gram.shape[1] - n_packed
-    for top in range(0, n_packed, MIRRORED):
-        if not first <= top // MIRRORED % n_shares < last:
-            continue
-        bottom = min(top + MIRRORED, n_packed)
-        for j in range(top, bottom):
-            row = j if j < n_dense else j + gap
-            for start, stop, skip in (
-                (j, n_dense, 0),
-                (max(j, n_dense), n_packed if j < n_dense else j + 1, gap),
-            ):
-                high, low = gram[0, row, skip:], gram[1, row, skip:]
-                for i in range(np.uint64(start), np.uint64(stop if len(base) else 0)):
-                    high[i], low[i] = base[0, row, skip:][i], base[1, row, skip:][i]
-                for k in range(j // STRIP, len(sums), n_strips):
-                    strip, b = sums[k], np.uint64(j % STRIP)
-                    for i in range(np.uint64(start), np.uint64(stop)):
-                        part = strip[i, b], strip[i, b + np.uint64(STRIP)]
-                        high[i], low[i] = add((high[i], low[i]), part)
-        for i in range(top, n_packed if top < n_dense else 0):
-            column = np.uint64(i if i < n_dense else i + gap)
-            for j in range(np.uint64(top), np.uint64(min(bottom, i, n_dense))):
-                gram[0, column, j], gram[1, column, j] = gram[0, j, column], gram[1, j, column]
 
 
 @helper

@@ -25,6 +25,7 @@ Index = int | np.int64 | np.uint64  # an unsigned one saves Numba's check for a 
 Vector = Annotated[Floats, types.Array(types.float64, 1, "C", readonly=True)]
 Matrix = Annotated[Floats, types.Array(types.float64, 2, "C", readonly=True)]
 Stack = Annotated[Floats, types.Array(types.float64, 3, "C", readonly=True)]
+Stacks = Annotated[Floats, types.Array(types.float64, 4, "C", readonly=True)]
 Indices = Annotated[Ints, types.Array(types.int64, 1, "C", readonly=True)]
 IndexTable = Annotated[Ints, types.Array(types.int64, 2, "C", readonly=True)]
 OutVector = Annotated[Floats, types.float64[::1]]
@@ -41,7 +42,7 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 _routines: list[CFunc] = []  # their code lives only as long as they do
-_body: Any
+_body: Any = None  # each routine has its own
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
@@ -58,10 +59,9 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def helper(function: Callable[P, R], **options: Any) -> Callable[P, R]:
-    """Compile a function that only kernels call."""
-    return numba.njit(**_OPTIONS, **{"forceinline": True} | options, no_cpython_wrapper=True)(
-        function
-    )  # type: ignore[call-overload]
+    """Compile a function that only kernels call. It is inlined, as records are dear to pass."""
+    settings: dict[str, Any] = {**_OPTIONS, "forceinline": True, **options}
+    return numba.njit(**settings, no_cpython_wrapper=True)(function)  # type: ignore[call-overload]
 
 
 def apart(function: Callable[P, R]) -> Callable[P, R]:
@@ -76,26 +76,30 @@ def reduction(function: Callable[P, R]) -> Callable[P, R]:
 
 def routine(body: Any, name: str) -> int:
     """Compile and cache a function of one address, for `simd.invoke`. Return where it lies."""
-    # A closure over the body would never be found in the cache.
-    function = FunctionType(
-        (lambda address: _body(address)).__code__, {"_body": body, "__name__": __name__}
-    )
+    # A closure over the body would never be found in the cache, so it is made a global.
+    function = FunctionType(_call_body.__code__, {"_body": body, "__name__": __name__})
     function.__qualname__ = f"{name}_{_source_digest()}"
-    compiled = CFunc(function, ((types.int64,), types.void), {}, {"_nrt": False})
-    with contextlib.suppress(RuntimeError):
-        compiled.enable_caching()
-    compiled.compile()
+    compiled: Any = CFunc(function, ((types.int64,), types.void), {}, {"_nrt": False})
+    _cache(compiled).compile()
     _routines.append(compiled)
     return compiled.address
+
+
+def _call_body(address: int) -> None:
+    _body(address)
+
+
+def _cache(compiler: Any) -> Any:
+    with contextlib.suppress(RuntimeError):  # raised where no cache folder is writable
+        compiler.enable_caching()
+    return compiler
 
 
 def _compile(function: Callable[..., Any]) -> Any:
     # Numba watches only the function's own file. The digest covers what it calls, too.
     function.__qualname__ = f"{function.__name__}_{_source_digest()}"
     dispatcher = numba.njit(**_OPTIONS)(function)  # type: ignore[call-overload]
-    with contextlib.suppress(RuntimeError):  # raised where no cache folder is writable
-        dispatcher.enable_caching()
-    dispatcher.compile(_argument_types(function))
+    _cache(dispatcher).compile(_argument_types(function))
     dispatcher.disable_compile()
     return dispatcher
 

@@ -57,7 +57,7 @@ def loader(dtype: np.dtype, collapse: bool) -> int:
     def load(code: Code, address: Value) -> None:
         job = Job(*((address + 8 * k).load(I64) for k in range(len(Job._fields))))
         for way in code.cases(job.way, _WAYS):
-            _Load(code, job, way, np.dtype("u1") if dtype == bool else dtype, collapse).emit()
+            _Load(code, job, way, np.dtype("u1") if dtype.kind == "b" else dtype, collapse).emit()
 
     return routine(emitted(load), f"{'collapse' if collapse else 'load'}_{dtype.name}")
 

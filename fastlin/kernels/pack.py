@@ -6,8 +6,6 @@ to a whole strip, and last the weights. Every other kernel reads the panel and n
 
 from typing import NamedTuple
 
-import numpy as np
-
 from fastlin.kernels.jit import (
     IndexTable,
     OutIndexTable,
@@ -118,7 +116,7 @@ def _route(
     """Return the way to load a layout, and the `ahead`, `pace` and `sweep` of its prefetch."""
     if width == 1 or not 0 < across < stride:  # by column
         way = LISTED if listed else RUN if stride == size else 0
-        if way == RUN and (1 < width if collapse else 3 < width <= STREAMS):
+        if way == RUN and (width > 1 if collapse else 3 < width <= STREAMS):
             return RUN + ALONG, 64 * stride, stride, across
         # The next column, or further down a short or lone one.
         ahead = across if width > 1 and (listed or rows > 128) else 128 * stride

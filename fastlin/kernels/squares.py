@@ -11,12 +11,8 @@ def sums_of_squares(gram: Stack, residual: Stack, product: Stack, out: OutMatrix
     for t in range(n_targets):
         rss, y = (0.0, 0.0), size - n_targets + t
         for j in range(size):
-            rss = add(
-                rss,
-                multiply(
-                    (residual[0, t, j], residual[1, t, j]), (product[0, t, j], product[1, t, j])
-                ),
-            )
+            coef = residual[0, t, j], residual[1, t, j]
+            rss = add(rss, multiply(coef, (product[0, t, j], product[1, t, j])))
         rss = rss if rss[0] > 0.0 else (0.0, 0.0)
         mean = divide((gram[0, 0, y], gram[1, 0, y]), (gram[0, 0, 0], gram[1, 0, 0]))
         tss = add((gram[0, y, y], gram[1, y, y]), multiply(mean, (-gram[0, 0, y], -gram[1, 0, y])))

@@ -84,7 +84,7 @@ def make_gram_tile(target: Target, precise: bool) -> Any:
 
 
 def make_dot_tile(target: Target) -> Any:
-    """Generate `out[i:i+height, j:j+STRIP] += left[i:i+height, :rows] @ panel[j:j+STRIP, top:].T`."""
+    """Generate `out[i:i+height, j:j+STRIP] += left[i:i+height] @ panel[j:j+STRIP, top:].T`."""
     lanes = target.lanes
 
     def dot_tile(

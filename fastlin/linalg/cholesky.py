@@ -1,6 +1,5 @@
 """Float64 Cholesky, with a condition estimate and refinement in double-double."""
 
-import functools
 import math
 
 import numpy as np
@@ -12,7 +11,7 @@ from fastlin.linalg.dd import DD
 from fastlin.runtime import memory, threads
 
 ONE_CALL = 288  # columns up to which the factor stays in cache, and threads do not pay
-BAND = 96
+BAND = 96  # rows that threads share at a time
 DEAR = 100_000  # double-double products that cost more than the rest of a small fit
 EPSILON = 2.0**-52
 
@@ -30,32 +29,14 @@ class Cholesky:
     """
 
     def __init__(self, matrix: DD, columns: Ints, ridge: Floats | None = None) -> None:
-        n, hi = len(columns), matrix.hi
+        n = len(columns)
         self.matrix, self.columns, self.rank = matrix, columns, n
         self.ridge = np.zeros(n) if ridge is None else ridge
-        diagonal = hi.diagonal()[columns] + self.ridge
+        diagonal = matrix.hi.diagonal()[columns] + self.ridge
         self.complete = np.count_nonzero(diagonal > 0) == n
-        self.scale = (
-            diagonal if self.complete else np.where(diagonal > 0, diagonal, np.inf)
-        ) ** -0.5
-        n_groups = -(-n // GROUP)
-        self.factor = np.empty((n_groups * GROUP, n_groups * GROUP))
-
-        def fill(left: int, right: int, slices: threads.Slices) -> None:
-            scaled, x = (hi, columns, self.scale), self._room()
-            for first, last in slices:
-                kernels.factor_block(
-                    *scaled, self.factor, left * GROUP, right * GROUP, first, last, x
-                )
-
-        # Each band of rows is filled on all threads as far as its diagonal block, and then on one.
-        for top in range(0, n_groups, band := (BAND if n > ONE_CALL else ONE_CALL) // GROUP):
-            groups = range(top, min(top + band, n_groups))
-            if top:
-                threads.share(
-                    functools.partial(fill, 0, top), groups, GROUP * (top * GROUP) ** 2 / 14
-                )
-            fill(top, groups.stop, [(top, groups.stop)])
+        self.scale = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
+        self.factor = np.empty((-(-n // GROUP) * GROUP,) * 2)
+        self._factorise()
         self._least: float | None = None
 
     @property
@@ -93,15 +74,28 @@ class Cholesky:
         from scipy.linalg.lapack import dtrtri
 
         result, n = DD.zeros(self.rank, len(self.matrix)), self.rank
-        inverse = (
-            dtrtri(np.tril(self.factor[:n, :n]), lower=True)[0] * self.scale if n else np.eye(0)
-        )
-        result.hi[:, self.columns] = inverse
-        if EPSILON < tolerance * self.least:
+        if n:
+            inverse, _ = dtrtri(np.tril(self.factor[:n, :n]), lower=True)
+            result.hi[:, self.columns] = inverse * self.scale
+        if tolerance * self.least > EPSILON:
             return result
         # One Newton step for the inverse square root squares the factor's rounding error.
         excess = result @ self.matrix.plus_diagonal(self.columns, self.ridge) @ result.T - np.eye(n)
         return result - 0.5 * excess.hi @ result.hi
+
+    def _factorise(self) -> None:
+        """Fill each band of rows on all threads up to its diagonal block, and that block on one."""
+        operands = self.matrix.hi, self.columns, self.scale, self.factor
+        n_groups, band = len(self.factor) // GROUP, BAND if self.rank > ONE_CALL else ONE_CALL
+
+        def fill(left: int, right: int, first: int, last: int) -> None:
+            kernels.factor_block(*operands, left * GROUP, right * GROUP, first, last, self._room())
+
+        for top in range(0, n_groups, band // GROUP):
+            bottom = min(top + band // GROUP, n_groups)
+            if top:
+                threads.each(fill, (0, top), range(top, bottom), GROUP**3 * top**2 / 14)
+            fill(top, bottom, top, bottom)
 
     def _room(self) -> Floats:
         shape = len(self.factor), GROUP

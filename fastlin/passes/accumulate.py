@@ -6,6 +6,7 @@ tile while its rows are still in hand, so one pass always suffices.
 """
 
 import dataclasses
+import functools
 
 import numpy as np
 
@@ -22,7 +23,7 @@ LEAST_EIGENVALUE = 1e-5  # of the scaled moments: keeps the coefficients within 
 LEAST_RESIDUAL = 1e-8  # as a share of the target's sum of squares: keeps 7 digits of the RSS
 LARGEST_SUM = 1e280
 SMALL_COST = 150_000  # cycles below which the precise tile costs less than deciding against it
-RETRY_COST = 50_000  # cycles below which trying again costs less than sampling for a shift
+RETRY_COST = 200_000  # cycles below which trying again costs less than sampling for a shift
 PROBE_ROWS, SEGMENT_CELLS = 4096, 1 << 26
 
 
@@ -50,19 +51,19 @@ def accumulate(gram: Gram, chunk: Chunk) -> Gram:
     if not n_rows:
         return gram
     gram = gram.arranged(gram.terms.covering(chunk))
-    size = gram.terms.size
-    check_cost = 0 if gram.is_easy else size**2 * (size / 100 + 5)
-    if n_rows * tile_cost(gram.terms) < SMALL_COST + check_cost:
-        return _add(gram, chunk, precise=True)
+    size, cost = gram.terms.size, n_rows * tile_cost(gram.terms)
+    add = functools.partial(_add, sample=cost > RETRY_COST)
+    if cost < SMALL_COST + (0 if gram.is_easy else size**2 * (size / 100 + 5)):
+        return add(gram, chunk, precise=True)
     while done < n_rows:
         segment = chunk.take(slice(done, done + _segment_rows(gram, n_rows - done)))
         too_few = gram.n_rows + len(segment.rows) <= size  # for any check to pass
         precise = gram.is_hard or too_few
-        total = _add(gram, segment, precise)
+        total = add(gram, segment, precise)
         if not total.is_easy and not too_few:
             headroom = _headroom(total)
             if headroom < 1 and not precise:
-                total = _add(gram, segment, precise=True)
+                total = add(gram, segment, precise=True)
             total = dataclasses.replace(total, headroom=headroom)
         gram, done = total, done + len(segment.rows)
     return gram
@@ -79,10 +80,10 @@ def _segment_rows(gram: Gram, left: int) -> int:
     return left if left < longest * 5 // 4 else longest
 
 
-def _add(gram: Gram, chunk: Chunk, precise: bool) -> Gram:
+def _add(gram: Gram, chunk: Chunk, precise: bool, sample: bool) -> Gram:
     """Add one segment, about a shift that proves to be near the mean of the new total."""
-    terms, shift, n_rows = gram.terms, gram.shift, len(chunk.rows)
-    if n_rows > gram.n_rows and n_rows * tile_cost(terms) > RETRY_COST:
+    terms, shift = gram.terms, gram.shift
+    if sample and len(chunk.rows) > gram.n_rows:
         guess = sample_inputs(chunk, terms, shift)
         shift = settle(terms, shift, guess.pooled(gram.spread()), strictness=2)
     epsilon = np.maximum(gram.epsilon, chunk.epsilon)

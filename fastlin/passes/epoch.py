@@ -81,11 +81,7 @@ class Survey:
 
     def counting(self, chunk: Chunk) -> Survey:
         """Return the survey with a chunk's levels and counts added, without reading `X`."""
-        n_rows = (
-            len(chunk.rows)
-            if chunk.weight is None
-            else int(np.count_nonzero(chunk.in_use(chunk.weight)))
-        )
+        n_rows = len(chunk.with_weight().rows)
         return Survey(
             self.terms.covering(chunk),
             self.spread,
@@ -109,9 +105,8 @@ def survey(source: Source, degree: int, interaction_only: bool) -> Survey | None
 
     def work(part: Source, seen: Survey | None) -> Survey | None:
         for chunk in part:
-            seen = (seen or Survey.empty(Terms(chunk.schema, degree, interaction_only))).including(
-                chunk
-            )
+            seen = seen or Survey.empty(Terms(chunk.schema, degree, interaction_only))
+            seen = seen.including(chunk)
         return seen
 
     return source.extend(work, Survey.__add__, None)
@@ -157,9 +152,8 @@ def run(walks: list[Walk], chunk: Chunk, terms: Terms, shift: Floats, finish: bo
     block = LONGEST_BLOCK if terms.n_dense < WIDE or chunk.by_column else SHORTEST_BLOCK
     block -= block % walk.batch if walk.batch < block else 0
     feeder, cost = Feeder(chunk, terms, shift, block), row_cost(terms, len(walk.vectors))
-    parts = threads.divide(
-        feeder.rows, min(len(walks), threads.worthwhile(cost * len(feeder.rows)))
-    )
+    n_threads = min(len(walks), threads.worthwhile(cost * len(feeder.rows)))
+    parts = threads.divide(feeder.rows, n_threads)
 
     def task(walk: Walk, slices: threads.Slices) -> None:
         feed, values = feeder.feed(), feeder.room(len(walk.vectors))
@@ -168,12 +162,8 @@ def run(walks: list[Walk], chunk: Chunk, terms: Terms, shift: Floats, finish: bo
         if finish:
             kernels.descend(feed, 0, 0, True, walk, values)
 
-    threads.run(
-        [functools.partial(task, walk) for walk in walks[: len(parts)]],
-        parts,
-        cost,
-        len(feeder.rows),
-    )
+    tasks = [functools.partial(task, walk) for walk in walks[: len(parts)]]
+    threads.run(tasks, parts, cost, len(feeder.rows))
 
 
 def row_cost(terms: Terms, n_vectors: int) -> float:

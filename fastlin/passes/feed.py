@@ -125,12 +125,10 @@ def _locate(arrays: list[Array], place: int, collapse: bool = False) -> list[lis
 def _encode(chunk: Chunk, terms: Terms) -> Ints:
     """Return the term that each row's level sets to 1, for each categorical column."""
     codes, rows = np.empty((len(chunk.categories), chunk.length), np.int64), chunk.rows
-    for column, (name, slots), coded in zip(
-        codes, terms.slots.items(), chunk.categories, strict=True
-    ):
-        found = np.array([slots.get(label, 0) for label in coded.labels], np.int64)[
-            chunk.in_use(coded.indices)
-        ]
+    for c, (name, slots) in enumerate(terms.slots.items()):
+        coded = chunk.categories[c]
+        by_index = np.array([slots.get(label, 0) for label in coded.labels], np.int64)
+        found = by_index[chunk.in_use(coded.indices)]
         if not found.all() and (unseen := (found == 0) & (chunk.weights() != 0)).any():
             row = rows[unseen.argmax()]
             label = coded.labels[coded.indices[row]]
@@ -138,5 +136,5 @@ def _encode(chunk: Chunk, terms: Terms) -> Ints:
                 f"{chunk.place.cell(row, name)}: the level {label!r} is unseen: "
                 "it was not in the fitted data"
             )
-        column[chunk.index] = found
+        codes[c, chunk.index] = found
     return codes

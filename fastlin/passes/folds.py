@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -38,14 +37,29 @@ class Folds:
         """The rows of positive weight."""
         return sum(gram.n_rows for gram in self.grams.values())
 
+    def including(self, chunk: Chunk, position: int) -> Folds:
+        """Return the folds with a chunk added, whose first row has this position among them all."""
+        terms, grams, n_read = self.terms.covering(chunk), dict(self.grams), 0
+        for segment in map(Chunk.with_weight, chunk.segments(SEGMENT_ROWS)):
+            if self.n_random:
+                hands = _random(segment, position + n_read, self.n_random, self.seed)
+            else:
+                hands = _labelled(segment)
+            for label, rows in hands:
+                if label not in grams:
+                    grams[label] = _new_fold(terms, max(self.n_random, len(grams) + 1))
+                grams[label] = accumulate(grams[label].arranged(terms), segment.take(rows))
+            n_read += len(segment.rows)
+        counts = self.n_read + n_read, self.n_dropped + chunk.length - len(chunk.rows)
+        return Folds(terms, self.seed, self.n_random, grams, *counts)
+
     def __add__(self, other: Folds) -> Folds:
         grams = dict(self.grams)
         for label, gram in other.grams.items():
             grams[label] = grams[label] + gram if label in grams else gram
-        terms, n_read = self.terms.with_levels(other.terms.levels), self.n_read + other.n_read
-        return Folds(
-            terms, self.seed, self.n_random, grams, n_read, self.n_dropped + other.n_dropped
-        )
+        terms = self.terms.with_levels(other.terms.levels)
+        counts = self.n_read + other.n_read, self.n_dropped + other.n_dropped
+        return Folds(terms, self.seed, self.n_random, grams, *counts)
 
 
 def gather_folds(
@@ -67,30 +81,20 @@ def gather_folds(
         position = offset + part.start
         for chunk in part:
             folds = folds or Folds(Terms(chunk.schema, degree, interaction_only), seed, n_random)
-            terms, grams = folds.terms.covering(chunk), dict(folds.grams)
-            first = position
-            for segment in map(Chunk.with_weight, chunk.segments(SEGMENT_ROWS)):
-                for label, rows in (
-                    _random(segment, position, n_random, seed) if n_random else _labelled(segment)
-                ):
-                    if label not in grams:
-                        require_room(terms, 2 * max(n_random, len(grams) + 1))
-                        if len(grams) == MAX_FOLDS:
-                            raise DataError(
-                                f"there are more than {MAX_FOLDS:,} folds. To leave one row out, "
-                                "use cv='loo'"
-                            )
-                    gram = grams[label].arranged(terms) if label in grams else Gram.empty(terms)
-                    grams[label] = accumulate(gram, segment.take(rows))
-                position += len(segment.rows)
-            n_read = folds.n_read + position - first
-            n_dropped = folds.n_dropped + chunk.length - len(chunk.rows)
-            folds = dataclasses.replace(
-                folds, terms=terms, grams=grams, n_read=n_read, n_dropped=n_dropped
-            )
+            before, folds = folds, folds.including(chunk, position)
+            position += folds.n_read - before.n_read
         return folds
 
     return (source.numbered() if n_random else source).extend(work, Folds.__add__, start)
+
+
+def _new_fold(terms: Terms, n_folds: int) -> Gram:
+    require_room(terms, 2 * n_folds)
+    if n_folds > MAX_FOLDS:
+        raise DataError(
+            f"there are more than {MAX_FOLDS:,} folds. To leave one row out, use cv='loo'"
+        )
+    return Gram.empty(terms)
 
 
 def _random(chunk: Chunk, position: int, k: int, seed: int) -> Iterator[tuple[Label, Ints]]:

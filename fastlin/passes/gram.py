@@ -64,11 +64,8 @@ class Gram:
         """Return the same sums about another shift."""
         if shift is self.shift or (shift == self.shift).all():
             return self
-        sums = (
-            self.terms.shifting(self.shift, shift).of_moments(self.sums)
-            if self.weight
-            else self.sums
-        )
+        change = self.terms.shifting(self.shift, shift)
+        sums = change.of_moments(self.sums) if self.weight else self.sums
         return dataclasses.replace(self, shift=shift, sums=sums, headroom=None)
 
     def arranged(self, terms: Terms) -> Gram:
@@ -88,11 +85,9 @@ class Gram:
     def at_degree(self, degree: int) -> Gram:
         """Return the sums for the monomials up to a lower degree."""
         old = self.terms
-        return (
-            self
-            if degree == old.degree
-            else self.arranged(Terms(old.schema, degree, old.interaction_only, old.levels))
-        )
+        if degree == old.degree:
+            return self
+        return self.arranged(Terms(old.schema, degree, old.interaction_only, old.levels))
 
     def __add__(self, other: Gram) -> Gram:
         left, right = self._aligned_with(other)
@@ -101,14 +96,8 @@ class Gram:
         shift = settle(left.terms, heavy.shift, pooled)
         sums = left.rebased(shift).sums + right.rebased(shift).sums
         epsilon = np.maximum(left.epsilon, right.epsilon)
-        return Gram(
-            left.terms,
-            shift,
-            sums,
-            epsilon,
-            left.n_rows + right.n_rows,
-            left.n_dropped + right.n_dropped,
-        )
+        counts = left.n_rows + right.n_rows, left.n_dropped + right.n_dropped
+        return Gram(left.terms, shift, sums, epsilon, *counts)
 
     def _aligned_with(self, other: Gram) -> tuple[Gram, Gram]:
         mine, theirs = self.terms, other.terms

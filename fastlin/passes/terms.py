@@ -27,9 +27,7 @@ class Expansion(NamedTuple):
     """How the terms derive from the inputs, which are the numeric features and the targets."""
 
     inputs: Ints  # the term that each input is
-    products: (
-        Ints  # a term, its parent, and the feature's own term that the parent is multiplied by
-    )
+    products: Ints  # a term, and the two that it is the product of
     shift_steps: Ints
     anchor_steps: Ints
 
@@ -77,13 +75,12 @@ class Terms:
     def names(self) -> list[str]:
         """The name of every term."""
         features = self.schema.numeric
-        monomials = [
-            " ".join(
-                features[j] + f"^{power}" * (power > 1)
-                for j, power in collections.Counter(monomial).items()
-            )
-            for monomial in _monomials(self.n_numeric, self.degree, self.interaction_only)
-        ]
+
+        def name_of(monomial: Monomial) -> str:
+            powers = collections.Counter(monomial).items()
+            return " ".join(features[j] + f"^{power}" * (power > 1) for j, power in powers)
+
+        monomials = map(name_of, _monomials(self.n_numeric, self.degree, self.interaction_only))
         indicators = [
             f"{name}[{label}]" for name, labels in self.levels.items() for label in labels
         ]
@@ -119,38 +116,28 @@ class Terms:
                         f"column {name!r} has the level {listing(sorted(map(str, new)))}, "
                         "which was not declared"
                     )
-                levels[name] = tuple(
-                    sorted(
-                        new.union(levels[name]), key=lambda label: (isinstance(label, str), label)
-                    )
-                )
-        return (
-            self
-            if levels == self.levels
-            else Terms(self.schema, self.degree, self.interaction_only, levels)
-        )
+                levels[name] = tuple(sorted(new.union(levels[name]), key=_numbers_first))
+        if levels == self.levels:
+            return self
+        return Terms(self.schema, self.degree, self.interaction_only, levels)
 
     def covering(self, chunk: Chunk) -> Terms:
         """Return the layout with every level that has weight in the chunk."""
         if not self.levels:
             return self
         weights = None if chunk.weight is None else chunk.weights() != 0
-        found = {
-            name: [
-                coded.labels[k]
-                for k in np.flatnonzero(np.bincount(chunk.in_use(coded.indices), weights))
-            ]
-            for name, coded in zip(self.levels, chunk.categories, strict=True)
-        }
+        found = {}
+        for name, (indices, labels) in zip(self.levels, chunk.categories, strict=True):
+            present = np.flatnonzero(np.bincount(chunk.in_use(indices), weights))
+            found[name] = [labels[k] for k in present]
         return self.with_levels(found)
 
     def with_coefficients(self, drop_first: bool) -> Ints:
         """Return the ones and every other term that has a coefficient, unlike a reference level."""
         terms = np.arange(self.n_coef)
         if drop_first and self.levels:
-            return np.setdiff1d(
-                terms, [min(slots.values(), default=-1) for slots in self.slots.values()]
-            )
+            references = [min(slots.values(), default=-1) for slots in self.slots.values()]
+            return np.setdiff1d(terms, references)
         return terms
 
     def powers(self, features: Floats) -> Floats:
@@ -201,6 +188,10 @@ class Terms:
         )
 
 
+def _numbers_first(label: Label) -> tuple[bool, Label]:
+    return isinstance(label, str), label
+
+
 def _monomials(n_features: int, degree: int, interaction_only: bool) -> list[Monomial]:
     choose = itertools.combinations if interaction_only else itertools.combinations_with_replacement
     return [monomial for d in range(1, degree + 1) for monomial in choose(range(n_features), d)]
@@ -214,26 +205,16 @@ def _expansion(
     linear = np.column_stack([inputs, np.zeros_like(inputs), np.arange(len(inputs))])
     if degree == 1:
         return Expansion(inputs, np.empty((0, 3), np.int64), linear, linear)
-    term = {
-        monomial: k
-        for k, monomial in enumerate([(), *_monomials(n_features, degree, interaction_only)])
-    }
+    monomials = [(), *_monomials(n_features, degree, interaction_only)]
+    term = {monomial: k for k, monomial in enumerate(monomials)}
     products = [(k, term[m[:-1]], 1 + m[-1]) for m, k in term.items() if len(m) > 1]
-    # Horner's shift, a feature at a time: sweep r updates the terms of at least that power, highest
-    # first.
+    # Horner's shift, a feature at a time: sweep r updates its powers from r up, highest first.
     sweeps = sorted(
         (j, m[:i].count(j), -k, term[m[:i] + m[i + 1 :]])
         for m, k in term.items()
         for i, j in enumerate(m)
     )
     shift_steps = [(-k, source, j) for j, _, k, source in sweeps] + linear[n_features:].tolist()
-    anchor_steps = [
-        (k, parent, feature - 1) for k, parent, feature in products[::-1]
-    ] + linear.tolist()
-    return Expansion(
-        inputs,
-        *(
-            np.array(table, np.int64).reshape(-1, 3)
-            for table in (products, shift_steps, anchor_steps)
-        ),
-    )
+    anchor_steps = [(k, parent, feature - 1) for k, parent, feature in products[::-1]]
+    tables = products, shift_steps, anchor_steps + linear.tolist()
+    return Expansion(inputs, *(np.array(table, np.int64).reshape(-1, 3) for table in tables))

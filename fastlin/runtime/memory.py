@@ -3,6 +3,7 @@
 import ctypes
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def private_zeros(*shape: int) -> Floats:
     other, even if they never write to the same line.
     """
     size = math.prod(shape)
-    raw = np.zeros(size + 2 * PAGE_CELLS)
+    raw: Any = np.zeros(size + 2 * PAGE_CELLS)
     address = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # quicker than `raw.ctypes.data`
     skip = -address // 8 % PAGE_CELLS
     return raw[skip : skip + size].reshape(shape)

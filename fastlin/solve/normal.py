@@ -12,14 +12,13 @@ import numpy as np
 from fastlin.errors import DataError, RankWarning, listing
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.squares import sums_of_squares
-from fastlin.linalg.cholesky import is_dear
 from fastlin.linalg.dd import DD
 from fastlin.linalg.ldl import Factor, PivotedLDL, factorise
 from fastlin.linalg.projection import project_out
+from fastlin.linalg.quadratic import half_form
 from fastlin.passes.gram import Gram
 from fastlin.passes.linear import require_rows
 from fastlin.passes.spread import SMALLEST_SUM, TOO_SMALL
-from fastlin.runtime import blas
 from fastlin.runtime.notices import warn
 from fastlin.solve.objective import Objective, Penalty, Solution, Training
 
@@ -31,27 +30,19 @@ class NormalEquations:
         require_rows(gram)
         _require_range(gram)
         self.gram, self.terms, self.objective = gram, gram.terms, objective
-        self.penalty = Penalty(
-            gram.terms, gram.shift, gram.spread() if objective.standardize else None
-        )
-        self.anchor = (
-            None
-            if objective.fit_intercept
-            else gram.terms.anchoring(gram.shift, self.penalty.origin)
-        )
+        terms, intercept = gram.terms, objective.fit_intercept
+        self.penalty = Penalty(terms, gram.shift, gram.spread() if objective.standardize else None)
+        self.anchor = None if intercept else terms.anchoring(gram.shift, self.penalty.origin)
         self.sums = self.anchor.of_moments(gram.sums) if self.anchor else gram.sums
-        self.unknowns = gram.terms.with_coefficients(objective.drops_reference)[
-            1 - objective.fit_intercept :
-        ]
+        self.unknowns = terms.with_coefficients(objective.drops_reference)[1 - intercept :]
 
     def factor(self, alpha: float) -> Factor:
         """Factor the penalised moments. With a penalty, the inputs' rounding leaves no doubt."""
         if not alpha:
             return factorise(self.sums, self.unknowns, noise=self._noise())
         if self.terms.degree == 1:
-            return factorise(
-                self.sums, self.unknowns, ridge=alpha * self.penalty.scale[self.unknowns] ** 2
-            )
+            ridge = alpha * self.penalty.scale[self.unknowns] ** 2
+            return factorise(self.sums, self.unknowns, ridge=ridge)
         penalty = self.penalty.matrix()
         penalty = (self.anchor.of_moments(penalty) if self.anchor else penalty) * alpha
         factor = factorise(self.sums + penalty, self.unknowns)
@@ -103,12 +94,10 @@ class NormalEquations:
         """Bound the norm of what rounding the inputs can have added to each term."""
         terms, gram = self.terms, self.gram
         norms = np.sqrt(np.abs(gram.sums.hi.diagonal()))
-        to, source, j = terms.expansion.shift_steps[
-            : len(terms.expansion.shift_steps) - terms.n_targets
-        ].T
-        noise: Any = np.bincount(
-            to, gram.epsilon[j] * (np.abs(gram.shift[j]) * norms[source] + norms[to]), terms.size
-        )
+        steps = terms.expansion.shift_steps
+        to, source, j = steps[: len(steps) - terms.n_targets].T
+        each = gram.epsilon[j] * (np.abs(gram.shift[j]) * norms[source] + norms[to])
+        noise: Any = np.bincount(to, each, terms.size)
         return self.anchor.absolute().of_terms(DD.of(noise)).hi[0] if self.anchor else noise
 
 
@@ -124,11 +113,9 @@ def solve(gram: Gram, objective: Objective) -> Solution:
             if factor.rank < len(equations.unknowns):
                 involved = [terms.names[term] for term in equations.unidentified(factor) if term]
                 warn_rank(rank, len(equations.unknowns) - objective.fit_intercept, involved)
-    residual = (
-        found[0]
-        if len(found) == 1
-        else DD.join(found, 0)[np.argsort(np.concatenate([targets for _, targets in groups]))]
-    )
+    residual = found[0]
+    if len(found) > 1:
+        residual = DD.join(found, 0)[np.argsort(np.concatenate([group for _, group in groups]))]
     solution = Solution.of(objective, terms, gram.shift, residual)
     solution.gram, solution.rank = gram, rank
     solution.measured = functools.partial(training, gram, residual)
@@ -137,17 +124,8 @@ def solve(gram: Gram, objective: Objective) -> Solution:
 
 def training(gram: Gram, residual: DD) -> Training:
     """Return the sums of squares, which cancel in double-double and are rounded last."""
-    out, product = np.empty((3, len(residual))), None
-    if is_dear(residual):
-        # Float64 is enough unless the residual is tiny beside the terms that make it.
-        with blas.limited(0):
-            rough = residual.hi @ gram.sums.hi
-        if (
-            (rough * residual.hi).sum(axis=1)
-            > 1e-4 * (residual.hi**2 * gram.sums.hi.diagonal()).sum(axis=1)
-        ).all():
-            product = DD.of(rough)
-    sums_of_squares(gram.sums.parts, residual.parts, (product or residual @ gram.sums).parts, out)
+    out = np.empty((3, len(residual)))
+    sums_of_squares(gram.sums.parts, residual.parts, half_form(residual, gram.sums).parts, out)
     return Training(out[0], out[1], out[2])
 
 

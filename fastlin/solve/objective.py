@@ -10,6 +10,7 @@ import numpy as np
 
 from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats, Ints
+from fastlin.linalg.basis import BasisChange
 from fastlin.linalg.dd import DD
 from fastlin.passes.gram import Gram
 from fastlin.passes.linear import Linear, r_squared
@@ -57,24 +58,25 @@ class Penalty:
         if standardized:
             self.origin[:n] = shift[:n] + standardized.mean[:n]
             deviation = np.sqrt(standardized.variance[:n])
-            self.scale = terms.powers(
-                np.where(deviation > 2.0**-51 * np.abs(self.origin[:n]), deviation, 1.0)
-            )
+            varies = deviation > 2.0**-51 * np.abs(self.origin[:n])
+            self.scale = terms.powers(np.where(varies, deviation, 1.0))
             self.scale[0] = self.scale[terms.n_coef :] = 0.0
+
+    @property
+    def _change(self) -> BasisChange:
+        return self.terms.shifting(self.origin, self.shift)
 
     def root(self, coef: DD) -> DD:
         """Return the rows whose squared lengths are the penalties of these coefficients."""
-        return self.terms.shifting(self.origin, self.shift).back(coef) * self.scale
+        return self._change.back(coef) * self.scale
 
     def gradient(self, coef: DD) -> DD:
         """Return half the gradient of each row's penalty."""
-        return self.terms.shifting(self.origin, self.shift).of_terms(self.root(coef) * self.scale)
+        return self._change.of_terms(self.root(coef) * self.scale)
 
     def matrix(self) -> DD:
         """Return the penalty as a quadratic form."""
-        return self.terms.shifting(self.origin, self.shift).of_moments(
-            DD.of(np.diag(self.scale**2))
-        )
+        return self._change.of_moments(DD.of(np.diag(self.scale**2)))
 
 
 class Training(NamedTuple):

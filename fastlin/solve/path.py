@@ -42,21 +42,20 @@ class Spectrum:
     def solve(self, alphas: Floats) -> DD:
         """Return the solutions as residual rows: every target for the first alpha, and so on."""
         terms = self.equations.terms
-        coordinates = (self.equations.sums[terms.n_coef :] @ self.whitener.T).hi @ self.vectors
-        shrunk = (self.shrinkage(alphas)[:, None] * coordinates).reshape(
-            len(alphas) * terms.n_targets, -1
-        )
+        targets = self.equations.sums[terms.n_coef :]
+        coordinates = (targets @ self.whitener.T).hi @ self.vectors
+        shrunk = np.concatenate(self.shrinkage(alphas)[:, None] * coordinates) @ self.vectors.T
+        if self.whitener.parts[1].any():
+            coef = DD.of(shrunk) @ self.whitener
+        else:  # float64 was enough for the basis
+            coef = DD.of(shrunk @ self.whitener.hi)
         rows = np.tile(np.arange(terms.n_coef, terms.size), len(alphas))
-        return self.equations.finish(
-            self.factor, DD.of(shrunk @ self.vectors.T) @ self.whitener, rows
-        )
+        return self.equations.finish(self.factor, coef, rows)
 
     def basis(self) -> Floats:
         """Return the coordinates as combinations of the shifted terms."""
-        return (
-            self.vectors.T
-            @ self.equations.shifted(self.whitener).hi[:, : self.equations.terms.n_coef]
-        )
+        n_coef = self.equations.terms.n_coef
+        return self.vectors.T @ self.equations.shifted(self.whitener).hi[:, :n_coef]
 
 
 def bands(equations: NormalEquations, alphas: Floats) -> Iterator[tuple[Spectrum, Ints]]:

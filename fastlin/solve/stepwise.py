@@ -131,9 +131,8 @@ class Online(Stepper):
     def _centred(self) -> tuple[bool, bool]:
         # Steps need a diagonal penalty, which shifted powers do not have.
         alpha, intercept, standardize = self.objective
-        return standardize or (
-            intercept and (self.state.terms.degree == 1 or not any(alpha))
-        ), intercept
+        diagonal = self.state.terms.degree == 1 or not any(alpha)
+        return standardize or (intercept and diagonal), intercept
 
     def _new_walk(self, scale: Floats, n_rows: int) -> Walk:
         state, terms, spread = self.state, self.state.terms, self.state.survey.spread

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats
+from fastlin.linalg.quadratic import half_form
 from fastlin.passes.folds import Folds
 from fastlin.passes.gram import Gram
 from fastlin.passes.linear import require_rows
@@ -82,7 +83,7 @@ def _test_errors(train: NormalEquations, test: Gram, alphas: Floats) -> Floats:
     sums, mse = test.rebased(train.gram.shift).sums, np.empty(len(alphas))
     for spectrum, chosen in bands(train, alphas):
         residual = spectrum.solve(alphas[chosen])
-        rss = np.maximum((residual @ sums).dots(residual).hi, 0.0)
+        rss = np.maximum(half_form(residual, sums).dots(residual).hi, 0.0)
         mse[chosen] = rss.reshape(len(chosen), -1).mean(axis=1) / test.weight
     return mse
 

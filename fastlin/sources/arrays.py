@@ -54,17 +54,11 @@ def as_block(y: Any) -> tuple[list[Column], tuple[str, ...], bool]:
             table = open_table(y, Place())
             table.refuse_duplicates(table.names)
             columns, _ = next(table.read(list(table.names), set()))
-            return (
-                list(columns.values()),
-                tuple(table.names) if table.named else default_names("y", len(columns)),
-                False,
-            )
+            names = tuple(table.names) if table.named else default_names("y", len(columns))
+            return list(columns.values()), names, False
         if library(y)[1] == "Series":
-            return (
-                [series_column(y)],
-                (y.name if isinstance(y.name, str) and y.name else "y",),
-                True,
-            )
+            name = y.name if isinstance(y.name, str) and y.name else "y"
+            return [series_column(y)], (name,), True
         if is_arrow(y):
             return [y], ("y",), True
     y = as_array(y, "y")

@@ -42,10 +42,8 @@ class Schema:
             raise DataError(f"y has {len(names)} targets, but {len(self.targets)} were fitted")
         if set(names) == set(self.targets):
             return [names.index(name) for name in self.targets]
-        if (strict or len(names) > 1) and default_names("y", len(names)) not in (
-            names,
-            self.targets,
-        ):
+        unnamed = default_names("y", len(names)) in (names, self.targets)
+        if (strict or len(names) > 1) and not unnamed:
             raise DataError(f"the target is {listing(names)} here, but was {listing(self.targets)}")
         return list(range(len(names)))
 
@@ -114,7 +112,7 @@ class Chunk:
             rows = positions + rows.start if rows.start else positions
         else:
             rows = rows[positions]
-        return Chunk(**vars(self) | {"rows": rows})
+        return Chunk(**{**vars(self), "rows": rows})
 
     def with_weight(self) -> Chunk:
         """Return the chunk without its rows of zero weight."""
@@ -158,11 +156,9 @@ class Chunk:
 
     def weights(self) -> Floats:
         """Return the weights of the rows in use."""
-        return (
-            np.ones(len(self.rows))
-            if self.weight is None
-            else self.in_use(self.weight).astype(np.float64)
-        )
+        if self.weight is None:
+            return np.ones(len(self.rows))
+        return self.in_use(self.weight).astype(np.float64)
 
     def refuse(self, otherwise: str) -> NoReturn:
         """Find and report the bad value that spoilt a result. If there is none, say `otherwise`."""

@@ -72,10 +72,8 @@ def as_labels(column: Column, missing: frozenset[Label] = frozenset()) -> Coded:
     if isinstance(column, np.ndarray) and column.dtype.kind in "iu" and len(column) and not missing:
         low, high = int(column.min()), int(column.max())
         if high - low < len(column) // 8:  # small codes are their own indices
-            return Coded(
-                (column - column.dtype.type(low)).astype(f"u{column.itemsize}").astype(np.int64),
-                list(range(low, high + 1)),
-            )
+            offsets = (column - column.dtype.type(low)).astype(f"u{column.itemsize}")
+            return Coded(offsets.astype(np.int64), list(range(low, high + 1)))
     array = column if is_arrow(column) else pa.array(np.asarray(column), from_pandas=True)
     encoded = array.dictionary_encode()
     if isinstance(encoded, pa.ChunkedArray):

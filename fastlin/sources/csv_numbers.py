@@ -81,23 +81,16 @@ class NumberFormat:
             for mark, proof in ((".", point & ~comma), (",", comma & ~point)):
                 if proof.any():
                     if mark == "," and self.saw_point:
-                        raise _ambiguous(
-                            column,
-                            proof,
-                            place,
-                            "has a decimal comma, but earlier rows have points",
-                        )
+                        why = "has a decimal comma, but earlier rows have points"
+                        raise _ambiguous(column, proof, place, why)
                     self.decimal = mark
                     return
             unsure = point & column.str.contains("[.,]" if self.separator == ";" else ",")
             if unsure.any() and not doubtful:
-                doubtful = _ambiguous(
-                    column, unsure, place, "could hold a decimal mark or a thousands separator"
-                )
-            self.saw_point |= (
-                bool((point & column.str.contains(".", literal=True)).any())
-                and self.separator != ";"
-            )
+                why = "could hold a decimal mark or a thousands separator"
+                doubtful = _ambiguous(column, unsure, place, why)
+            if self.separator != ";":
+                self.saw_point |= bool((point & column.str.contains(".", literal=True)).any())
         if doubtful:
             raise doubtful
 
@@ -106,17 +99,12 @@ class NumberFormat:
         thousands = self.thousands or OTHER[decimal]
         text = column.str.replace("\u2212", "-", literal=True)
         if text.str.contains(thousands, literal=True).any():
-            # Without the option, a mark counts as grouping only beside the decimal mark or twice
-            # over.
-            grouped = text.str.contains(_grammar(decimal, thousands))
-            text = text.str.replace_all(thousands, "", literal=True).zip_with(
-                grouped.fill_null(False), text
-            )
-            text = text.set(text.str.contains(thousands, literal=True).fill_null(False), "-")
+            # A mark is dropped only where it groups the digits in threes.
+            grouped = text.str.contains(_grammar(decimal, thousands)).fill_null(False)
+            text = text.str.replace_all(thousands, "", literal=True).zip_with(grouped, text)
+            text = _spoil(text, thousands)
         if decimal == ",":
-            text = text.set(text.str.contains(".", literal=True).fill_null(False), "-").str.replace(
-                ",", ".", literal=True
-            )
+            text = _spoil(text, ".").str.replace(",", ".", literal=True)
         numbers = text.cast(pl.Float64, strict=False)
         if numbers.null_count() > column.null_count():
             truth = text.str.to_lowercase().replace_strict(
@@ -129,6 +117,11 @@ class NumberFormat:
                 raise _ambiguous(column, bad, place, "is not written like the file's other numbers")
             raise not_a_number(place.cell(row, column.name), column.name, column[row])
         return numbers
+
+
+def _spoil(text: pl.Series, mark: str) -> pl.Series:
+    """Make the values that hold a mark fail to convert."""
+    return text.set(text.str.contains(mark, literal=True).fill_null(False), "-")
 
 
 def _ambiguous(column: pl.Series, where: pl.Series, place: Place, why: str) -> DataError:

@@ -15,6 +15,7 @@ from fastlin.sources.reader import Reader
 from fastlin.sources.tables import Table, arrow_table, gathered
 
 BATCH_CELLS = 1 << 21
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 class File(NamedTuple):
@@ -80,7 +81,7 @@ def _open(
     if not path.is_file():
         raise place.error("is a pipe or a device. Save it to a file first")
     with path.open("rb") as file:
-        magic = file.read(6)
+        magic, size = file.read(6), path.stat().st_size
     if magic.startswith(b"PAR1") or path.suffix == ".parquet":
         import pyarrow.parquet as pq
 
@@ -105,20 +106,15 @@ def _open(
             file = pa.ipc.open_file(pa.OSFile(str(path)), options=options)
             return gathered(map(file.get_batch, range(file.num_record_batches)))
 
-        return arrow_table(schema, stored, place), lambda: path.stat().st_size // (8 * len(schema))
+        return arrow_table(schema, stored, place), lambda: size // (8 * len(schema))
     if magic.startswith(b"\xff\xff\xff\xff"):
         stream = pa.ipc.open_stream(pa.OSFile(str(path)))
-        return arrow_table(
-            stream.schema, lambda _: gathered(stream), place
-        ), lambda: path.stat().st_size // (8 * len(stream.schema))
+        table = arrow_table(stream.schema, lambda _: gathered(stream), place)
+        return table, lambda: size // (8 * len(stream.schema))
     from fastlin.sources.csv_file import CsvFile
 
-    text = CsvFile(
-        path,
-        csv,
-        [name for name in reader.known_names if name not in elsewhere],
-        reader.roles.na_values,
-    )
+    known = [name for name in reader.known_names if name not in elsewhere]
+    text = CsvFile(path, csv, known, reader.roles.na_values)
     return Table(text.header.names, (), text.read, place), text.estimate_rows
 
 
@@ -133,14 +129,9 @@ def _with_partitions(table: Table, partitions: dict[str, str]) -> Table:
         for columns, place in table.read(stored, labels | (set(stored) - set(names))):
             length = len(next(iter(columns.values())))
             for name in added.keys() & names:
-                value = (
-                    None
-                    if added[name] == "__HIVE_DEFAULT_PARTITION__"
-                    else canonical([added[name]])[0]
-                )
-                columns[name] = pa.repeat(
-                    pa.scalar(value, pa.string() if value is None else None), length
-                )
+                label = canonical([added[name]])[0]
+                value = pa.scalar(None, pa.string()) if label == HIVE_NULL else pa.scalar(label)
+                columns[name] = pa.repeat(value, length)
             yield columns, place
 
     return table._replace(names=[*table.names, *added], read=read)

@@ -11,6 +11,7 @@ from fastlin.errors import DataTypeError, listing
 from fastlin.sources.chunk import Array, Place, default_names
 from fastlin.sources.columns import READABLE, Column
 
+LIBRARIES = "pandas", "polars", "pyarrow"
 BATCH_ROWS = 1 << 16
 SMALL_CELLS = 1 << 18
 
@@ -20,7 +21,7 @@ class Table(NamedTuple):
 
     names: Sequence[str]
     dictionaries: Sequence[str]  # the columns whose own type is categorical
-    # (names, labels).
+    # Takes the columns to read, and those of them that are labels.
     read: Callable[[list[str], set[str]], Iterator[tuple[dict[str, Column], Place]]]
     place: Place = Place()
     named: bool = True
@@ -46,19 +47,13 @@ def _origin(kind: type) -> tuple[str, str]:
     bases = [
         (base.__module__.partition(".")[0].lstrip("_"), base.__name__) for base in kind.__mro__
     ]
-    return next(
-        (base for base in bases if base[0] in ("pandas", "polars", "pyarrow", "dask")), bases[0]
-    )
+    return next((base for base in bases if base[0] in (*LIBRARIES, "dask")), bases[0])
 
 
 def is_table(value: Any) -> bool:
     """Tell whether this is a table in memory."""
     package, name = library(value)
-    return package in ("pandas", "polars", "pyarrow") and name in (
-        "DataFrame",
-        "Table",
-        "RecordBatch",
-    )
+    return package in LIBRARIES and name in ("DataFrame", "Table", "RecordBatch")
 
 
 def open_table(table: Any, place: Place) -> Table:
@@ -71,11 +66,8 @@ def open_table(table: Any, place: Place) -> Table:
 
         def frames(names: list[str]) -> Iterator[Any]:
             selected = table.select(pl.nth([position[name] for name in names]))
-            batches = (
-                selected.collect_batches(chunk_size=BATCH_ROWS)
-                if kind == "LazyFrame"
-                else [selected]
-            )
+            lazy = kind == "LazyFrame"
+            batches = selected.collect_batches(chunk_size=BATCH_ROWS) if lazy else [selected]
             return (batch.to_arrow() for batch in batches)
 
         types = table.collect_schema()
@@ -88,13 +80,12 @@ def open_table(table: Any, place: Place) -> Table:
         return arrow_table(table.schema, lambda _: iter([table]), place)
     if package == "duckdb":
         quoted = {name: '"{}"'.format(name.replace('"', '""')) for name in table.columns}
-        return arrow_table(
-            table.limit(0).to_arrow_table().schema,
-            lambda names: table.project(", ".join(map(quoted.__getitem__, names))).to_arrow_reader(
-                BATCH_ROWS
-            ),
-            place,
-        )
+
+        def batches(names: list[str]) -> Iterator[Any]:
+            query = table.project(", ".join(quoted[name] for name in names))
+            return query.to_arrow_reader(BATCH_ROWS)
+
+        return arrow_table(table.limit(0).to_arrow_table().schema, batches, place)
     import pyarrow as pa
 
     stream = pa.RecordBatchReader.from_stream(table)
@@ -135,11 +126,9 @@ def as_matrix(frame: Any, table: Table) -> Array | None:
         return frame.to_numpy() if small and dtypes.pop().is_float() else None
     if dtypes.pop() not in READABLE:
         return None
-    return (
-        frame.to_numpy()
-        if small or np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy())
-        else None
-    )
+    if small or np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy()):
+        return frame.to_numpy()
+    return None
 
 
 def series_column(series: Any) -> Column:

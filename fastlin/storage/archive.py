@@ -56,11 +56,8 @@ class Archive:
         with self.file.open(member) as stream:
             np.lib.format.read_magic(stream)
             declared = np.lib.format.read_array_header_1_0(stream)
-            if declared != (
-                shape,
-                False,
-                np.dtype("<f8"),
-            ) or member.file_size != stream.tell() + 8 * math.prod(shape):
+            n_bytes = stream.tell() + 8 * math.prod(shape)
+            if declared != (shape, False, np.dtype("<f8")) or member.file_size != n_bytes:
                 raise ValueError(f"{name} does not have the size that the header implies")
             # The read checks the CRC.
             return np.frombuffer(stream.read(), "<f8").astype(np.float64).reshape(shape)

@@ -113,14 +113,7 @@ class Decoder:
         terms = self._terms(record["terms"])
         if record["kind"] == "folds":
             grams = {label: self.gram(gram) for label, gram in record["folds"]}
-            return Folds(
-                terms,
-                int(record["seed"]),
-                int(record["n_random"]),
-                grams,
-                int(record["n_read"]),
-                int(record["n_dropped"]),
-            )
+            return Folds(terms, grams=grams, **_integers(record, "seed n_random n_read n_dropped"))
         shift, mean, scatter = (
             self.array(f"descent.{name}", terms.n_inputs) for name in ("shift", "mean", "scatter")
         )
@@ -128,13 +121,9 @@ class Decoder:
             self.array(f"descent.{name}", terms.n_targets, terms.n_coef)
             for name in ("coef", "iterate")
         )
+        spread = Spread(float(record["weight"]), mean, scatter)
         return Descent(
-            Survey(
-                terms,
-                Spread(float(record["weight"]), mean, scatter),
-                int(record["n_rows"]),
-                int(record["n_dropped"]),
-            ),
+            Survey(terms, spread, **_integers(record, "n_rows n_dropped")),
             shift,
             coef,
             iterate,
@@ -201,6 +190,10 @@ def _pick(state: object, names: str) -> Record:
     return {name: getattr(state, name) for name in names.split()}
 
 
+def _integers(record: Record, names: str) -> dict[str, Any]:
+    return {name: int(record[name]) for name in names.split()}
+
+
 def _terms(terms: Terms) -> Record:
     schema = terms.schema
     levels = {name: [_label(label) for label in labels] for name, labels in terms.levels.items()}
@@ -214,10 +207,8 @@ def _terms(terms: Terms) -> Record:
 
 
 def _label(label: Any) -> Any:
-    # JSON has no infinity.
-    return (
-        {"float": repr(label)} if isinstance(label, float) and not math.isfinite(label) else label
-    )
+    infinite = isinstance(label, float) and not math.isfinite(label)  # which JSON cannot hold
+    return {"float": repr(label)} if infinite else label
 
 
 def _read_terms(record: Record) -> Terms:
@@ -230,18 +221,10 @@ def _read_terms(record: Record) -> Terms:
         for name in features
         if name in stored
     }
-    valid = (
-        features
-        and targets
-        and type(degree) is int
-        and 1 <= degree <= MAX_DEGREE
-        and len(levels) == len(stored)
-    )
-    if (
-        not valid
-        or not all(isinstance(name, str) for name in features + targets)
-        or any(len(set(v)) < len(v) for v in (features, targets, *levels.values()))
-    ):
+    named = features and targets and all(isinstance(name, str) for name in features + targets)
+    distinct = all(len(set(v)) == len(v) for v in (features, targets, *levels.values()))
+    sound_degree = type(degree) is int and 1 <= degree <= MAX_DEGREE
+    if not (named and distinct and sound_degree and len(levels) == len(stored)):
         raise ValueError("its columns or degree are not valid")
     categorical = {
         name: labels if name in record["fixed"] else None for name, labels in levels.items()

@@ -1,0 +1,21 @@
+"""Quadratic forms, in double-double only where float64 would cancel or cost no less."""
+
+from fastlin.linalg.cholesky import is_dear
+from fastlin.linalg.dd import DD
+from fastlin.runtime import blas
+
+LEAST_SHARE = 1e-4  # of a form in the terms that make it, for float64 to keep 12 digits
+
+
+def half_form(rows: DD, matrix: DD) -> DD:
+    """Return `rows @ matrix`, well enough for the dot product of each row with its own result."""
+    if is_dear(rows):
+        with blas.limited(0):
+            rough = rows.hi @ matrix.hi
+        forms, sizes = (
+            (rough * rows.hi).sum(axis=1),
+            (rows.hi**2 * matrix.hi.diagonal()).sum(axis=1),
+        )
+        if (forms > LEAST_SHARE * sizes).all():
+            return DD.of(rough)
+    return rows @ matrix
