@@ -7,7 +7,17 @@ A group of right-hand sides is solved at once, flipped in `x`. New rows of `L` a
 import numpy as np
 
 from fastlin.kernels.double_double import add_at, add_row, multiply
-from fastlin.kernels.jit import Indices, Matrix, OutMatrix, OutStack, Stack, Vector, helper, kernel
+from fastlin.kernels.jit import (
+    Indices,
+    Matrix,
+    OutMatrix,
+    OutStack,
+    Stack,
+    Vector,
+    apart,
+    helper,
+    kernel,
+)
 from fastlin.kernels.outer import BACKWARD, FORWARD, OUTER_WIDTH, UPDATE, flip, solve_tile
 from fastlin.kernels.tiles import STRIP
 
@@ -30,27 +40,27 @@ def factor_block(
 
     The columns to their left must be done. A pivot that is not positive leaves NaN or infinity.
     """
-    n = len(columns)
-    for top in range(first * GROUP, last * GROUP, GROUP):
-        stop = min(right, top + GROUP)
+    n, width = len(columns), x.shape[1]
+    for top in range(first * width, last * width, width):
+        stop = min(right, top + width)
         flip(factor, x, top, left)
-        for i in range(left, stop if top + GROUP > n else 0):
-            for b in range(GROUP):
-                x[i, b] = 0.0
-        for b in range(min(GROUP, n - top)):
-            row, size = matrix[columns[top + b]], scale[top + b]
-            for i in range(np.uint64(left), np.uint64(min(stop, n))):
-                x[i, b] = row[np.uint64(columns[i])] * scale[i] * size
-        for i in range(left, min(stop, top), STRIP):
-            solve_tile(factor, x, i, 0, i, FORWARD)
-        _store(x, left, min(stop, top), factor, top)
-        for i in range(top, stop, STRIP):
+        for b in range(width):
+            row, size = matrix[columns[min(top + b, n - 1)]], scale[top + b] if top + b < n else 0.0
+            for i in range(np.uint64(left), np.uint64(stop)):
+                x[i, b] = row[np.uint64(columns[i])] * scale[i] * size if i < n else 0.0
+        for i in range(left, stop, STRIP):
+            start = 0
+            if i >= top:  # the diagonal block to divide by is itself still to be found
+                for a in range(i, i + STRIP):
+                    x[a, a - top] = 1.0
+                solve_tile(factor, x, i, 0, i, UPDATE)
+                _factor_corner(x, i, top, factor)
+                start = i
+            solve_tile(factor, x, i, start, i, FORWARD)
             for a in range(i, i + STRIP):
-                x[a, a - top] = 1.0
-            solve_tile(factor, x, i, 0, i, UPDATE)
-            _factor_corner(x, i, top, factor)
-            solve_tile(factor, x, i, i, i, FORWARD)
-            _store(x, i, i + STRIP, factor, top)
+                for b in range(np.uint64(max(0, a - top)), np.uint64(width)):
+                    row_b = np.uint64(top) + b
+                    factor[np.uint64(a), row_b] = factor[row_b, np.uint64(a)] = x[np.uint64(a), b]
 
 
 @kernel
@@ -101,15 +111,16 @@ def solve_refined(
 @kernel
 def smallest_eigenvalue(factor: Matrix, mask: Vector, x: OutMatrix) -> float:
     """Estimate it by inverse iteration on a group of probes, eliminating where `mask` is 0."""
+    width = x.shape[1]
     for i in range(len(mask)):
-        for b in range(GROUP if mask[i] else 0):
-            turns = (i * GROUP + b + 1) ** 2 * 0.6180339887498949  # fractions with no pattern
+        for b in range(width if mask[i] else 0):
+            turns = (i * width + b + 1.0) ** 2 * 0.6180339887498949  # fractions with no pattern
             x[i, b] = turns - np.rint(turns)
     growth = 0.0
     for _ in range(2):
         _solve(factor, x)
         growth = 0.0
-        for b in range(GROUP):
+        for b in range(width):
             squares = 0.0
             for i in range(len(mask)):
                 squares += x[i, b] * x[i, b] if mask[i] else 0.0
@@ -130,7 +141,7 @@ def _solve(factor: Matrix, x: OutMatrix) -> None:
         solve_tile(factor, x, i, i + STRIP, n, BACKWARD)
 
 
-@helper
+@apart
 def _factor_corner(x: OutMatrix, start: int, top: int, factor: OutMatrix) -> None:
     for j in range(start, start + STRIP):
         for i in range(j, start + STRIP):
@@ -138,15 +149,3 @@ def _factor_corner(x: OutMatrix, start: int, top: int, factor: OutMatrix) -> Non
             for k in range(start, j):
                 value -= factor[i, k] * factor[j, k]
             factor[i, j] = np.sqrt(value) if i == j else value / factor[j, j]
-
-
-@helper
-def _store(x: OutMatrix, start: int, stop: int, factor: OutMatrix, top: int) -> None:
-    for b in range(GROUP):
-        row = factor[top + b]
-        for i in range(np.uint64(start), np.uint64(min(stop, top + b + 1))):
-            row[i] = x[i, b]
-    for i in range(start, stop):
-        row = factor[i, top:]
-        for b in range(np.uint64(max(0, i - top)), np.uint64(GROUP)):
-            row[b] = x[i, b]

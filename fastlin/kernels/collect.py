@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastlin.kernels.double_double import add
-from fastlin.kernels.jit import Index, OutStack, Stack, Stacks, helper, kernel
+from fastlin.kernels.jit import Index, OutStack, Stack, Stacks, apart, kernel
 from fastlin.kernels.tiles import STRIP
 
 BAND = 16  # rows that are mirrored together, so that each write fills whole cache lines
@@ -40,7 +40,7 @@ def collect(
                     gram[0, row, k], gram[1, row, k] = gram[0, k, row], gram[1, k, row]
 
 
-@helper
+@apart
 def _fill_row(
     sums: Stacks, base: Stack, gram: OutStack, j: int, start: int, stop: int, row: int, skip: Index
 ) -> None:
