@@ -113,8 +113,9 @@ def test_summary_1Mx50(race, kind):
     )
 
 
-def first_prediction(library, call="fit(X, X[:, 0]).predict(X)[1]", **environment):
-    code = f"import numpy, {library}; X = numpy.eye(9, 3); print({library}.Ridge().{call})"
+def first_prediction(library, call="fit(X, y).predict(X)[1]", **environment):
+    data = "X = numpy.random.default_rng(0).random((20_000, 10)) + 9; y = X[:, 0] ** 2"
+    code = f"import numpy, {library}; {data}; print({library}.Ridge().{call})"
     return float(
         subprocess.check_output([sys.executable, "-c", code], env=os.environ | environment)
     )
@@ -129,7 +130,7 @@ def test_new_process(race):
 
 
 def test_first_fit_ever(race):
-    call = "fit(X, X[:, 0]).coef_[0]"
+    call = "fit(X, y).coef_[0]"
 
     def cold():
         with tempfile.TemporaryDirectory() as empty:

@@ -116,21 +116,18 @@ def ridge_path(model: ExactRegressor, *, target: int = 0, ax: Axes | None = None
     _require(model, ExactRegressor, "ridge_path")
     sums, objective = model.moments_, model._solution.objective
     gram = sums._filled
-    penalised = objective._replace(alpha=(1.0,))
-    alphas = (
-        np.sort(model.alphas_)
-        if isinstance(model, RidgeCV)
-        else default_alphas(NormalEquations(gram, penalised))
-    )
+    if isinstance(model, RidgeCV):
+        alphas = np.sort(model.alphas_)
+    else:
+        alphas = default_alphas(NormalEquations(gram, objective._replace(alpha=(1.0,))))
     coefs, _ = moments.ridge_path(
         sums, alphas, fit_intercept=objective.fit_intercept, standardize=objective.standardize
     )
     # On one scale, a column in metres does not flatten one in kilometres.
     raw, shown = gram.rebased(np.zeros_like(gram.shift)).sums, slice(1, gram.terms.n_coef)
     variance = ((raw - raw[:, :1] @ (raw[:1] / gram.weight)).hi.diagonal() / gram.weight)[shown]
-    effects = coefs.reshape(len(alphas), gram.terms.n_targets, -1)[:, target] * np.sqrt(
-        np.maximum(variance, 0.0)
-    )
+    deviation = np.sqrt(np.maximum(variance, 0.0))
+    effects = coefs.reshape(len(alphas), gram.terms.n_targets, -1)[:, target] * deviation
     ax = _axes(ax, "alpha", "coefficient × SD of its term")
     order = np.argsort(-np.abs(effects).max(axis=0))
     ax.plot(alphas, effects[:, order[LEGEND_ENTRIES:]], color="0.8", linewidth=0.8)

@@ -225,3 +225,15 @@ def test_several_epochs_over_an_iterator_are_refused_before_reading(data):
     with pytest.raises(fastlin.DataError, match="function that returns a new iterator"):
         fastlin.GDRegressor().fit(fastlin.scan(chunks))
     assert fastlin.GDRegressor(max_epochs=1, tol=0).fit(fastlin.scan(chunks)).score(*data) > 0.9
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("gap", [1e-5, 1e-6, 1e-7])
+@pytest.mark.parametrize("n", [200, 20_000])
+def test_signal_between_nearly_equal_columns_is_found(n, gap, fit_intercept, rng):
+    X, hidden = rng.normal(size=(n, 50)), rng.normal(size=n)
+    X[:, 1] = X[:, 0] + gap * hidden
+    y = X @ rng.normal(size=50) + hidden + rng.normal(size=n)
+    model = fastlin.GDRegressor(fit_intercept=fit_intercept).fit(X, y)
+    best = fastlin.LinearRegression(fit_intercept=fit_intercept).fit(X, y).rss_
+    assert ((model.predict(X) - y) ** 2).sum() == pytest.approx(best, rel=1e-6)

@@ -136,9 +136,8 @@ def _by_target(summaries: Summaries, model: Regressor) -> dict[str, Any]:
     records = {each.target: _record(each, model, k) for k, each in enumerate(summaries)}
     first = records[summaries[0].target]
     merged = {key: {target: record[key] for target, record in records.items()} for key in first}
-    return (
-        merged | {"target": list(records)} | {key: first[key] for key in ("rows", "rows_dropped")}
-    )
+    shared = {key: first[key] for key in ("rows", "rows_dropped")}
+    return merged | shared | {"target": list(records)}
 
 
 def _record(summary: Summary, model: Regressor, target: int) -> dict[str, Any]:

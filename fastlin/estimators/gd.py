@@ -31,8 +31,8 @@ class GDRegressor(Regressor):
         `w -= learning_rate * (X_B.T @ (X_B @ w + b - y_B) / len(B) + alpha * w / n)`.
     max_epochs : int
     tol : float
-        Stop when three epochs together change the objective by less than this share. 0 never stops
-        early.
+        Stop when three epochs together change the objective by less than this share, and with
+        "auto" when the gradient has vanished too. 0 never stops early.
     shuffle : bool
     random_state : int, optional
     standardize : bool

@@ -155,10 +155,8 @@ class RidgeCV(ExactRegressor):
         if folds is None:
             n_random = parameters.count(self.cv, "cv, if not 'loo' or a splitter,", 2, MAX_FOLDS)
         source = self._open_to_fit(X, y, weight, folds, resume=before is not None)
-        expansion, seed = (
-            (max(grid.degrees), self._interaction_only()),
-            parameters.seed(self.random_state),
-        )
+        expansion = max(grid.degrees), self._interaction_only()
+        seed = parameters.seed(self.random_state)
         return gather_folds(source, *expansion, n_random, seed, before)
 
     def _saved_parameters(self) -> dict[str, Any]:

@@ -71,12 +71,12 @@ class Summary:
         )
 
     def __repr__(self) -> str:
-        return table.as_text(*self._layout())
+        return table.as_text(self._heading(), self._rows(), self._notes())
 
     def _repr_html_(self) -> str:
-        return table.as_html(*self._layout())
+        return table.as_html(self._heading(), self._rows(), self._notes())
 
-    def _layout(self) -> tuple[list[str], list[list[str]], list[str]]:
+    def _heading(self) -> list[str]:
         dropped = f" ({self.n_dropped:,} dropped for missing values)" * bool(self.n_dropped)
         facts = {
             "R²": (self.r2, ".6f"),
@@ -93,40 +93,33 @@ class Summary:
             for name, (value, spec) in facts.items()
             if value is not None and not np.isnan(value)
         ]
-        heading = [
-            f"{self.method}: {self.target} on {self.n_samples:,} rows{dropped}",
-            ", ".join(known[:4]),
-            ", ".join(known[4:]),
+        title = f"{self.method}: {self.target} on {self.n_samples:,} rows{dropped}"
+        return [title, ", ".join(known[:4]), ", ".join(known[4:])]
+
+    def _rows(self) -> list[list[str]]:
+        columns = [("coef", self.coef, ".6g" if self.cov_type else ".8g")]
+        if self.cov_type:
+            tail = 100 * (1 - self.level) / 2
+            columns += [
+                ("stderr", self.stderr, ".3g"),
+                ("t", self.t, ".3g"),
+                ("p", self.p, ".2g"),
+                (f"{tail:.4g}%", self.ci[:, 0], ".4g"),
+                (f"{100 - tail:.4g}%", self.ci[:, 1], ".4g"),
+            ]
+        cells = [
+            [name, *("-" if np.isnan(value) else format(value, spec) for value in values)]
+            for name, values, spec in columns
         ]
+        return [list(row) for row in zip(["term", *self.terms], *cells, strict=True)]
+
+    def _notes(self) -> list[str]:
         if not self.cov_type:
-            rows = [
-                ["term", "coef"],
-                *([term, f"{coef:.8g}"] for term, coef in zip(self.terms, self.coef, strict=True)),
-            ]
-            return (
-                heading,
-                rows,
-                ["No standard errors or p-values: for this kind of fit they would mislead."],
-            )
-        tail = 100 * (1 - self.level) / 2
-        rows = [["term", "coef", "stderr", "t", "p", f"{tail:.4g}%", f"{100 - tail:.4g}%"]]
-        for term, *values in zip(
-            self.terms, self.coef, self.stderr, self.t, self.p, *self.ci.T, strict=True
-        ):
-            cells = [
-                format(value, spec)
-                for value, spec in zip(
-                    values, (".6g", ".3g", ".3g", ".2g", ".4g", ".4g"), strict=True
-                )
-            ]
-            rows.append([term, *("-" if cell == "nan" else cell for cell in cells)])
+            return ["No standard errors or p-values: for this kind of fit they would mislead."]
         notes = [f"Standard errors: {self.cov_type}."]
-        return (
-            heading,
-            rows,
-            notes
-            + ["A dash marks what the data does not identify."] * bool(np.isnan(self.stderr).any()),
-        )
+        if np.isnan(self.stderr).any():
+            notes.append("A dash marks what the data does not identify.")
+        return notes
 
 
 class Summaries(tuple[Summary, ...]):

@@ -43,8 +43,4 @@ def as_html(heading: list[str], rows: list[list[str]], notes: list[str]) -> str:
 
 def printable(text: str) -> str:
     """Spell out control characters, which a terminal would obey."""
-    return (
-        text
-        if text.isprintable()
-        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-    )
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -80,9 +80,8 @@ def make_solve_tile(target: Target) -> Any:
                 reciprocal = (code.constant(1.0) / factor.load(i + a, i + a)).splat(length)
                 for b in range(0, width, length):
                     for c in order[:done]:
-                        cells[a, b].value -= (
-                            factor.load(i + a, i + c).splat(length) * cells[c, b].value
-                        )
+                        entry = factor.load(i + a, i + c).splat(length)
+                        cells[a, b].value -= entry * cells[c, b].value
                     cells[a, b].value *= reciprocal
         for (a, b), cell in cells.items():
             x.store(i + a, b, value=cell.value)

@@ -65,16 +65,14 @@ def make_gram_tile(target: Target, precise: bool) -> Any:
             with code.loop(rows, lanes) as r:
                 code.prefetch(address.value)
                 address.value += pace
-                down = [panel.load(i + a, r, lanes=lanes) for a in range(height or STRIP)]
-                across = (
-                    [panel.load(j + b, r, lanes=lanes) for b in range(STRIP)] if height else down
-                )
-                for a, b in cells:
+                for a, b in cells:  # LLVM merges the repeated loads
+                    down = panel.load(i + a, r, lanes=lanes)
+                    across = panel.load((j if height else i) + b, r, lanes=lanes)
                     old = high[a, b].value
-                    new = code.call("fma" if precise else "fmuladd", down[a], across[b], old)
+                    new = code.call("fma" if precise else "fmuladd", down, across, old)
                     high[a, b].value = new
                     if precise:
-                        low[a, b].value += code.call("fma", down[a], across[b], old - new)
+                        low[a, b].value += code.call("fma", down, across, old - new)
             for a in range(height or STRIP):
                 part = _sum_lanes([high[a, b].value - anchors[a, b] for b in range(STRIP)])
                 error = _sum_lanes([low[a, b].value for b in range(STRIP)]) if precise else None

@@ -12,10 +12,7 @@ def half_form(rows: DD, matrix: DD) -> DD:
     if is_dear(rows):
         with blas.limited(0):
             rough = rows.hi @ matrix.hi
-        forms, sizes = (
-            (rough * rows.hi).sum(axis=1),
-            (rows.hi**2 * matrix.hi.diagonal()).sum(axis=1),
-        )
-        if (forms > LEAST_SHARE * sizes).all():
+        sizes = (rows.hi**2 * matrix.hi.diagonal()).sum(axis=1)
+        if ((rough * rows.hi).sum(axis=1) > LEAST_SHARE * sizes).all():
             return DD.of(rough)
     return rows @ matrix

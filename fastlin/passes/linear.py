@@ -99,12 +99,8 @@ class Linear:
         (feeder, features), coef = self._feeder(chunk, recipe, targets=True), recipe.coef
 
         def task(slices: threads.Slices) -> Errors:
-            feed, values, rss, stats = (
-                feeder.feed(),
-                feeder.room(k),
-                feeder.zeros(k),
-                feeder.zeros(3, k),
-            )
+            feed, values = feeder.feed(), feeder.room(k)
+            rss, stats = feeder.zeros(k), feeder.zeros(3, k)
             for first, last in slices:
                 kernels.squared_errors(feed, first, last, features, coef, values, rss, stats)
             return Errors(rss.copy(), Spread.of(stats))

@@ -87,14 +87,12 @@ def sample_inputs(chunk: Chunk, terms: Terms, shift: Floats) -> Spread:
     n_rows = len(chunk.rows)
     if n_rows <= SAMPLE_ROWS:
         return describe_inputs(chunk, terms, shift)
-    sample, factor = (
-        chunk.take(np.arange(SAMPLE_ROWS) * n_rows // SAMPLE_ROWS),
-        n_rows / SAMPLE_ROWS,
-    )
+    sample = chunk.take(np.arange(SAMPLE_ROWS) * n_rows // SAMPLE_ROWS)
     try:
         spread = describe_inputs(sample, terms, shift)
     except DataError:  # report the first bad value, rather than the first that was sampled
         return describe_inputs(chunk, terms, shift)
+    factor = n_rows / SAMPLE_ROWS
     return Spread(spread.weight * factor, spread.mean, spread.scatter * factor)
 
 

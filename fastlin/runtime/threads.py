@@ -36,9 +36,10 @@ def available() -> int:
     asked = n_jobs.get()
     if asked is not None and asked > 0:
         return asked
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
+    else:
+        cores = os.cpu_count() or 1
     if asked is not None:
         return max(1, cores + 1 + asked)
     return max(1, min([cores, *_ENVIRONMENT_LIMITS]))

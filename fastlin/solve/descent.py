@@ -110,10 +110,14 @@ def solution_of(state: Descent, objective: Objective) -> Solution:
 def _automatic(source: Source, plan: Plan) -> tuple[Descent, Floats, Floats]:
     survey = require_rows(epoch.survey(source, plan.degree, plan.interaction_only))
     descent = SubspaceDescent(source, survey, plan.objective, plan.batching)
-    losses, converged = [descent.initial], False
-    while len(losses) <= plan.max_epochs and not converged:
-        losses[-1:] = descent.epoch(len(losses))
+    losses, converged, deadline = [descent.initial], False, 0
+    for number in range(1, plan.max_epochs + 1):
+        losses[-1:] = descent.epoch(number)
         converged = _settled(losses, plan.tol)
+        # Once the objective has settled, the gradient gets as long again to vanish.
+        deadline = (deadline or 2 * number) if converged else 0
+        if converged and (number == deadline or descent.is_flat(losses[-1], plan.tol)):
+            break
     state = Descent.start(survey, plan.batching.seed, descent.shift, descent.coef)
     state.losses, state.converged = tuple(float(loss.sum()) for loss in losses[1:]), converged
     state.steps = 2.0 * survey.n_rows / plan.batching.size  # so that online steps weigh it fairly

@@ -21,6 +21,7 @@ from fastlin.solve.objective import Objective, Penalty
 from fastlin.sources.source import Source
 
 MEMORY = 10  # past steps to minimise over
+NOISE = 1e-13  # in a gradient, as a share of the terms that make a prediction
 
 
 class _Read(NamedTuple):
@@ -73,16 +74,25 @@ class SubspaceDescent:
         gradient, loss = self._unless_worse(gradient, read.squares + self.penalties())
 
         directions, bends = self.span
-        directions[:, 0], directions[:, 1], bends[:, 0], bends[:, 1] = (
-            downhill,
-            self.proposal,
-            *measured,
-        )
+        directions[:, 0], directions[:, 1] = downhill, self.proposal
+        bends[:, 0], bends[:, 1] = measured
         step, bend = latest = (_minimise(directions, bends, gradient) @ self.span)[:, :, 0]
         self.span[:, :, 3:], self.span[:, :, 2] = self.span[:, :, 2:-1], latest
         self.coef, self.gradient = self.coef + step, gradient + bend
         self.proposal = self._feasible(np.where(np.isfinite(read.proposals), read.proposals, 0.0))
         return loss, np.maximum(loss + ((2 * gradient + bend) * step).sum(axis=1), 0.0)
+
+    def is_flat(self, loss: Floats, tol: float) -> bool:
+        """Tell whether the gradient leaves no room for a long, shallow valley.
+
+        Between nearly equal columns, the objective can fall far although no epoch moves it. Such a
+        valley shows only once the gradient along everything else is smaller than its own.
+        """
+        gradient = self.gradient / self.weight
+        steepness = (self._feasible(self._precondition(gradient)) * gradient).sum(axis=1)
+        least_curvature = max((self.diagonal * self.inverse)[1:].min(initial=1.0), 100 * tol)
+        rounding = NOISE**2 * (self.coef**2 / self.inverse).sum(axis=1)
+        return bool((steepness <= tol * least_curvature * loss / self.weight + rounding).all())
 
     def penalties(self) -> Floats:
         """Return the penalty's part of each target's objective."""

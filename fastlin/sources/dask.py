@@ -39,11 +39,9 @@ class Opener:
         place = Place("" if index is None else f"partition {index}")
         reader = Reader(self.roles or Roles(), self.request)
         X, y, weight, groups = blocks
-        return (
-            reader.table(open_table(X, place))
-            if self.roles
-            else reader.arrays(X, y, weight, groups, place)
-        )
+        if self.roles:
+            return reader.table(open_table(X, place))
+        return reader.arrays(X, y, weight, groups, place)
 
     def apply(
         self, work: Callable[..., T], index: int, start: int, blocks: list[Any], *state: Any
@@ -207,9 +205,8 @@ def _aligned(values: Any, X: Any) -> Any:
 
 
 def _partitions(collection: Any) -> list[Any]:
-    return (
-        list(collection.to_delayed().ravel()) if _is_array(collection) else collection.to_delayed()
-    )
+    delayed = collection.to_delayed()
+    return list(delayed.ravel() if _is_array(collection) else delayed)
 
 
 def _is_array(collection: Any) -> bool:
