@@ -214,7 +214,8 @@ def ridge_path(
     raw = np.empty((len(grid), gram.terms.n_targets, gram.terms.n_coef))
     with Settings(moments.n_jobs), blas.limited(gram.terms.size):
         for spectrum, chosen in bands(NormalEquations(gram, objective), grid):
-            rows = raw_coefficients(objective, gram.terms, gram.shift, spectrum.solve(grid[chosen]))
+            residual = spectrum.solve(grid[chosen], refine=gram.terms.degree > 1)
+            rows = raw_coefficients(objective, gram.terms, gram.shift, residual)
             raw[chosen] = rows.reshape(len(chosen), *raw.shape[1:])
     raw = raw[:, 0] if gram.terms.schema.flat else raw
     return raw[..., 1:], raw[..., 0]

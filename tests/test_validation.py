@@ -148,17 +148,11 @@ def test_hard_data_keeps_a_single_fits_accuracy(hardship, rng):
     coefs, _ = fastlin.ridge_path(fastlin.Moments(degree).update(X, y), alphas)
     for alpha, mse, coef in zip(alphas, found, coefs, strict=True):
         ridge = fastlin.Ridge(alpha, degree=degree)
-        errors = [
-            np.mean(
-                (y[folds == k] - ridge.fit(X[folds != k], y[folds != k]).predict(X[folds == k]))
-                ** 2
-            )
-            for k in range(3)
-        ]
+        fits = [ridge.fit(X[folds != k], y[folds != k]).predict(X[folds == k]) for k in range(3)]
+        errors = [np.mean((y[folds == k] - predicted) ** 2) for k, predicted in enumerate(fits)]
         assert mse == pytest.approx(np.mean(errors), rel=1e-9)
-        np.testing.assert_allclose(
-            coef, reference.exact(X, y, alpha=alpha, degree=degree)[0], rtol=1e-8
-        )
+        exact = reference.exact(X, y, alpha=alpha, degree=degree)[0]
+        np.testing.assert_allclose(coef, exact, rtol=1e-13 if degree > 1 else 1e-8)
 
 
 def test_only_the_users_own_grid_has_a_warning_at_its_edge(data, recwarn):

@@ -24,8 +24,8 @@ class Spectrum:
         self.equations, self.alpha = equations, alpha
         self.factor = equations.factor(alpha)
         self.whitener = self.factor.whitener(TOLERANCE)
-        root = equations.penalty.root(equations.shifted(self.whitener)).hi
-        values, self.vectors = np.linalg.eigh(root @ root.T)
+        self.root = equations.penalty.root(equations.shifted(self.whitener))
+        values, self.vectors = np.linalg.eigh(self.root.hi @ self.root.hi.T)
         self.values = np.maximum(values, 0.0)
         self.steepest = self.values.max(initial=0.0)
 
@@ -39,23 +39,32 @@ class Spectrum:
         """Return the factor on each coordinate, a row for each alpha."""
         return 1 / (1 + np.outer(alphas - self.alpha, self.values))
 
-    def solve(self, alphas: Floats) -> DD:
-        """Return the solutions as residual rows: every target for the first alpha, and so on."""
-        terms = self.equations.terms
-        targets = self.equations.sums[terms.n_coef :]
-        coordinates = (targets @ self.whitener.T).hi @ self.vectors
-        shrunk = np.concatenate(self.shrinkage(alphas)[:, None] * coordinates) @ self.vectors.T
-        if self.whitener.parts[1].any():
-            coef = DD.of(shrunk) @ self.whitener
-        else:  # float64 was enough for the basis
-            coef = DD.of(shrunk @ self.whitener.hi)
-        rows = np.tile(np.arange(terms.n_coef, terms.size), len(alphas))
-        return self.equations.finish(self.factor, coef, rows)
+    def solve(self, alphas: Floats, refine: bool = False) -> DD:
+        """Return the solutions as residual rows: every target for the first alpha, and so on.
+
+        Raw coefficients of powers cancel, so they need a step of refinement. Predictions do not.
+        """
+        equations, terms = self.equations, self.equations.terms
+        targets = np.tile(np.arange(terms.n_targets), len(alphas))
+        each = alphas.repeat(terms.n_targets)
+        coordinates = equations.sums[terms.n_coef :] @ self.whitener.T
+        coef = self._combine((coordinates.hi @ self.vectors)[targets] * self.shrinkage(each))
+        if refine:
+            pull = equations.penalty.root(equations.shifted(coef)) @ self.root.T * each[:, None]
+            left = coordinates[targets] - coef @ equations.sums @ self.whitener.T - pull
+            coef += self._combine(left.hi @ self.vectors * self.shrinkage(each))
+        return equations.finish(self.factor, coef, terms.n_coef + targets)
 
     def basis(self) -> Floats:
         """Return the coordinates as combinations of the shifted terms."""
         n_coef = self.equations.terms.n_coef
         return self.vectors.T @ self.equations.shifted(self.whitener).hi[:, :n_coef]
+
+    def _combine(self, coordinates: Floats) -> DD:
+        amounts = coordinates @ self.vectors.T
+        if self.whitener.parts[1].any():
+            return DD.of(amounts) @ self.whitener
+        return DD.of(amounts @ self.whitener.hi)  # float64 was enough for the basis
 
 
 def bands(equations: NormalEquations, alphas: Floats) -> Iterator[tuple[Spectrum, Ints]]:
