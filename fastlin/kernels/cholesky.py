@@ -116,7 +116,6 @@ def smallest_eigenvalue(factor: Matrix, mask: Vector, x: OutMatrix) -> float:
         for b in range(width if mask[i] else 0):
             turns = (i * width + b + 1.0) ** 2 * 0.6180339887498949  # fractions with no pattern
             x[i, b] = turns - np.rint(turns)
-    growth = 0.0
     for _ in range(2):
         _solve(factor, x)
         growth = 0.0

@@ -65,7 +65,7 @@ def helper(function: Callable[P, R], **options: Any) -> Callable[P, R]:
 
 
 def apart(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile a helper that is not inlined, so that its loops have the registers to themselves."""
+    """Compile a helper that is not inlined, which spares its registers and compile time."""
     return helper(function, forceinline=False)
 
 

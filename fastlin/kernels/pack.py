@@ -20,6 +20,7 @@ from fastlin.kernels.simd import address_of, invoke
 from fastlin.kernels.tiles import ROW_STEP
 
 LEAD = 32  # listed rows are prefetched up to this many ahead
+SPARE = LEAD + ROW_STEP  # listed rows past a block, that those prefetches may look up
 LINE, PAGE = 64, 4096
 
 
@@ -44,7 +45,7 @@ class Feed(NamedTuple):
 def pack(feed: Feed, top: int, rows: int) -> int:
     """Fill the panel with `rows` rows from position `top`. Return their padded count."""
     panel, visited, order, padded = feed.panel, feed.visited, feed.order, whole_steps(rows)
-    n_listed = padded + LEAD + ROW_STEP
+    n_listed = padded + SPARE
     if len(order):
         upcoming = order[top : top + n_listed]  # past its end, stale rows are only prefetched
         for r in range(len(upcoming)):
@@ -79,7 +80,7 @@ def read(
         start, stride, across, width = arrays[a, 0], arrays[a, 1], arrays[a, 2], arrays[a, 3]
         size, place, loader = arrays[a, 4], arrays[a, 5], arrays[a, 6]
         if listed:
-            for r in range(padded + LEAD + ROW_STEP):
+            for r in range(padded + SPARE):
                 feed.offsets[r] = feed.visited[r] * stride
         else:
             start += feed.visited[0] * stride

@@ -38,14 +38,10 @@ class Batching(NamedTuple):
 
     def windows(self, chunk: Chunk, *key: int) -> Iterator[Chunk]:
         """Yield the chunk's rows in the order that this seed and key give them."""
-        if not self.shuffle or not len(chunk.rows):
+        if not self.shuffle:
             yield chunk
             return
-        rng = np.random.default_rng([self.seed, *key])
-        if len(chunk.rows) <= WINDOW:
-            yield chunk.take(self._order(len(chunk.rows), rng))
-            return
-        windows = list(chunk.segments(WINDOW))
+        rng, windows = np.random.default_rng([self.seed, *key]), list(chunk.segments(WINDOW))
         orders = {n: self._order(n, rng) for n in sorted({len(window.rows) for window in windows})}
         for k in rng.permutation(len(windows)):
             yield windows[k].take(orders[len(windows[k].rows)])

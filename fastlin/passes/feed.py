@@ -5,7 +5,7 @@ import numpy as np
 from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.loads import loader
-from fastlin.kernels.pack import LEAD, Feed
+from fastlin.kernels.pack import SPARE, Feed
 from fastlin.kernels.tiles import COMBINE_STEP, ROW_STEP, STRIP
 from fastlin.passes.terms import Terms
 from fastlin.runtime.memory import private_zeros
@@ -59,7 +59,7 @@ class Feeder:
 
     def feed(self) -> Feed:
         """Return the description, with new room for one thread."""
-        visited = np.empty((2, self.pitch + LEAD + ROW_STEP), np.int64)
+        visited = np.empty((2, self.pitch + SPARE), np.int64)
         return Feed(
             self.arrays,
             self.order,

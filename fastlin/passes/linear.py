@@ -89,9 +89,9 @@ class Linear:
             chunk.refuse(OVERFLOW)
         return residuals
 
-    def combine(self, chunk: Chunk, coef: Floats, out: Floats | None = None) -> Floats:
+    def combine(self, chunk: Chunk, coef: Floats) -> Floats:
         """Return any combinations of the shifted terms, for the rows in use."""
-        return self._apply(chunk, self._recipe(coef), out)
+        return self._apply(chunk, self._recipe(coef), None)
 
     def errors(self, chunk: Chunk, overflow: str = OVERFLOW) -> Errors:
         """Return the errors on a chunk, with no array of its length."""

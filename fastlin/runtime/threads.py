@@ -83,7 +83,8 @@ def each(
 
 def in_parallel(function: Callable[[Any], T], items: Sequence[Any], cost: float) -> list[T]:
     """Return `function` of each item. If threads pay, each takes some items, and starts no more."""
-    if worthwhile(cost * len(items)) == 1:
+    n_threads = worthwhile(cost * len(items))
+    if n_threads == 1:
         return [function(item) for item in items]
 
     def task(slices: Slices) -> list[T]:
@@ -93,7 +94,7 @@ def in_parallel(function: Callable[[Any], T], items: Sequence[Any], cost: float)
         finally:
             n_jobs.reset(token)
 
-    parts = divide(range(len(items)), worthwhile(cost * len(items)))
+    parts = divide(range(len(items)), n_threads)
     return [result for part in run([task] * len(parts), parts, cost, unit=1) for result in part]
 
 

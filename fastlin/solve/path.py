@@ -47,12 +47,13 @@ class Spectrum:
         equations, terms = self.equations, self.equations.terms
         targets = np.tile(np.arange(terms.n_targets), len(alphas))
         each = alphas.repeat(terms.n_targets)
+        shrinkage = self.shrinkage(each)
         coordinates = equations.sums[terms.n_coef :] @ self.whitener.T
-        coef = self._combine((coordinates.hi @ self.vectors)[targets] * self.shrinkage(each))
+        coef = self._combine((coordinates.hi @ self.vectors)[targets] * shrinkage)
         if refine:
             pull = equations.penalty.root(equations.shifted(coef)) @ self.root.T * each[:, None]
             left = coordinates[targets] - coef @ equations.sums @ self.whitener.T - pull
-            coef += self._combine(left.hi @ self.vectors * self.shrinkage(each))
+            coef += self._combine(left.hi @ self.vectors * shrinkage)
         return equations.finish(self.factor, coef, terms.n_coef + targets)
 
     def basis(self) -> Floats:
