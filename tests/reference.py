@@ -99,10 +99,14 @@ def exact(X, y, weight=None, alpha=0, fit_intercept=True, degree=1):
 
 
 def assert_fit(model, expected, tolerance=1e-9):
-    """Compare with another model, or with a pair of coefficients and intercept."""
+    """Compare with another model, or with a pair of coefficients and intercept.
+
+    A large intercept does not excuse an error in the coefficients.
+    """
     coef, intercept = (
         expected[:2] if isinstance(expected, tuple) else (expected.coef_, expected.intercept_)
     )
-    size = max(np.abs(coef).max(), np.abs(intercept).max(), 1e-3)
+    size = max(np.abs(coef).max(), 1e-3)
     np.testing.assert_allclose(model.coef_, coef, rtol=0, atol=tolerance * size)
+    size = max(size, np.abs(intercept).max())
     np.testing.assert_allclose(model.intercept_, intercept, rtol=0, atol=tolerance * size)

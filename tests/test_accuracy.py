@@ -46,17 +46,50 @@ def test_nist_has_13_digits(name):
     )
 
 
+def streamed(model, X, y, chunk):
+    """Fit the rows repeated to 400,000 and sorted, chunk by chunk."""
+    rows = np.argsort(X[:, 0]).repeat(400_000 // len(X))
+    for start in range(0, len(rows), chunk):
+        model.partial_fit(X[rows[start : start + chunk]], y[rows[start : start + chunk]])
+    return model
+
+
 @pytest.mark.parametrize("name", NIST)
 @pytest.mark.parametrize("chunk", [7_001, 100_000, 400_000])
-def test_nist_repeated_sorted_and_streamed_has_8_digits(name, chunk):
+def test_nist_repeated_sorted_and_streamed_has_11_digits(name, chunk):
     X, y, certified = nist(name)
-    rows = np.argsort(X[:, 0]).repeat(400_000 // len(X))
     model = fastlin.LinearRegression(
         degree=certified["degree"], fit_intercept=certified["intercept"]
     )
-    for start in range(0, len(rows), chunk):
-        model.partial_fit(X[rows[start : start + chunk]], y[rows[start : start + chunk]])
-    assert digits(coefficients(model), certified["coef"]) >= 8
+    assert digits(coefficients(streamed(model, X, y, chunk)), certified["coef"]) >= 11
+
+
+def as_hard_as_nist(name):
+    """Return features, target and degree that have the difficulty of the named NIST set."""
+    rng = np.random.default_rng(0)
+    if name == "Filip":  # a high degree on a short range away from zero
+        x = rng.uniform(-9, -3, 80)
+        return x[:, None], 0.85 + 0.08 * np.tanh(2 * x + 12) + rng.normal(0, 0.003, 80), 10
+    if name == "Pontius":  # large values, and a tiny quadratic term
+        x = np.tile(np.arange(1, 21) * 140_000.0, 2)
+        return x[:, None], 7e-4 + 7e-7 * x - 3e-15 * x**2 + rng.normal(0, 2e-4, 40), 2
+    if name == "Longley":  # a few rows of trends that move together
+        year = np.arange(1950.0, 1966)
+        trends = (year[:, None] - 1920 + rng.normal(0, 0.2, (16, 5))) * [2, 1e4, 90, 70, 3e3]
+        X = np.column_stack([trends.round(1), year])
+        return X, X @ [15, -0.04, -2, -1, -0.05, 1800] - 3.4e6 + rng.normal(0, 300, 16), 1
+    x = np.arange(21.0)  # Wampler: a quintic under noise that dwarfs its low terms
+    return x[:, None], np.polyval(np.ones(6), x) + rng.normal(0, 2e7, 21).round(), 5
+
+
+@pytest.mark.parametrize("name", ["Filip", "Pontius", "Longley", "Wampler"])
+def test_sets_as_hard_as_nist_against_exact_arithmetic(name):
+    X, y, degree = as_hard_as_nist(name)
+    coef, intercept, _ = exact(X, y, degree=degree)
+    whole = fastlin.LinearRegression(degree=degree).fit(X, y)
+    in_chunks = streamed(fastlin.LinearRegression(degree=degree), X, y, 100_000)
+    assert digits(coefficients(whole), [intercept, *coef]) >= 13
+    assert digits(coefficients(in_chunks), [intercept, *coef]) >= 10
 
 
 def hard_problem(seed, n, p, hardships):
@@ -204,5 +237,7 @@ def test_wide_data_with_offsets_and_mixed_scales(spread, rng):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         direct, streamed = fastlin.Ridge().fit(X, y), fastlin.Ridge().partial_fit(X, y)
-    np.testing.assert_allclose(direct.coef_ * X.std(0), streamed.coef_ * X.std(0), atol=1e-11)
-    np.testing.assert_allclose(direct.predict(X), streamed.predict(X), atol=1e-11)
+    np.testing.assert_allclose(
+        direct.coef_ * X.std(0), streamed.coef_ * X.std(0), rtol=0, atol=1e-11
+    )
+    np.testing.assert_allclose(direct.predict(X), streamed.predict(X), rtol=0, atol=1e-11)

@@ -110,7 +110,7 @@ def test_terms_and_categories_match_ridge(alpha, options, rng):
     y = X.a**2 + X.b / 9 + X.c.astype(int) + rng.normal(size=3000)
     model = fastlin.GDRegressor(alpha, **options).fit(X, y)
     expected = fastlin.Ridge(alpha, **options).fit(X, y)
-    np.testing.assert_allclose(model.predict(X), expected.predict(X), atol=1e-4)
+    np.testing.assert_allclose(model.predict(X), expected.predict(X), rtol=0, atol=1e-4)
     assert_fit(model, expected, 1e-4)
     assert model.summary().r2 == pytest.approx(expected.r2_)
 

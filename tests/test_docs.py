@@ -20,7 +20,7 @@ MODULES = [
 ]
 LAYERS = (
     "errors kernels runtime linalg sources passes solve inference storage parameters metrics "
-    "moments estimators loading plot cli __main__"
+    "moments estimators loading fastlin plot cli __main__"
 )
 
 
@@ -45,14 +45,29 @@ def test_pages(page):
     assert result.failed == 0
 
 
+def imported_names(module):
+    """Yield the full name of everything that a module imports, at any depth of its code."""
+    for node in ast.walk(ast.parse(Path(importlib.import_module(module).__file__).read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{module} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def layer(name):
+    """Return a name's place among the layers. The package's own names lie just below the plots."""
+    layers = LAYERS.split()
+    inside = name.partition(".")[2].partition(".")[0]
+    return layers.index(inside if inside in layers else "fastlin")
+
+
 def test_imports_point_one_way():
-    rank = {layer: k for k, layer in enumerate(LAYERS.split())}
+    assert {module.split(".")[1] for module in MODULES} <= set(LAYERS.split())
     upward = [
-        (name, node.module)
-        for name in MODULES
-        for node in ast.walk(ast.parse(Path(importlib.import_module(name).__file__).read_bytes()))
-        if isinstance(node, ast.ImportFrom)
-        and node.module.startswith("fastlin.")
-        and rank[node.module.split(".")[1]] > rank[name.split(".")[1]]
+        (module, name)
+        for module in MODULES
+        for name in imported_names(module)
+        if name.split(".")[0] == "fastlin" and layer(name) > layer(module)
     ]
     assert upward == []

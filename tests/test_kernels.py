@@ -40,7 +40,7 @@ def test_fast_tile_at_every_height(target, rng):
             expected[1, 9 : 9 + height, :4] = gram[9 : 9 + height, 4:8]
         else:
             expected[1, 4:8, :4] = np.tril(gram[4:8, 4:8])
-        np.testing.assert_allclose(sums, expected, atol=1e-13)
+        np.testing.assert_allclose(sums, expected, rtol=0, atol=1e-13)
 
 
 @TARGETS
@@ -154,7 +154,7 @@ def test_cholesky_matches_lapack(n, rng):
     Z /= np.linalg.norm(Z, axis=0)
     factor = Cholesky(DD.of(Z.T @ Z), np.arange(n))
     np.testing.assert_allclose(
-        np.tril(factor.factor[:n, :n]), np.linalg.cholesky(Z.T @ Z), atol=1e-13
+        np.tril(factor.factor[:n, :n]), np.linalg.cholesky(Z.T @ Z), rtol=0, atol=1e-13
     )
     assert 0.999 <= factor.least / np.linalg.eigvalsh(Z.T @ Z)[0] < 4
 
@@ -183,7 +183,7 @@ def test_a_rows_prediction_has_the_same_bits_wherever_it_lies(p, k, rng):
     X = rng.normal(size=(700, p)) + 3
     model = fastlin.Ridge().fit(X, rng.normal(size=(700, k)))
     alone = model.predict(X[:7])
-    np.testing.assert_allclose(alone, X[:7] @ model.coef_.T + model.intercept_, atol=1e-12)
+    np.testing.assert_allclose(alone, X[:7] @ model.coef_.T + model.intercept_, rtol=0, atol=1e-12)
     for order in "CF":
         assert (
             model.predict(np.tile(X[:7], (859, 1)).copy(order)).reshape(-1, 7, k) == alone
@@ -212,11 +212,11 @@ def test_outer_and_solve_tiles(target, rng):
         sums, expected = np.zeros((9, 36, 8)), np.zeros((36, 36))
         multiply(panel, np.zeros((24, width)), sums, height)
         expected[28 : 28 + height, 4 : 4 + width] = panel[28 : 28 + height] @ panel[4 : 4 + width].T
-        np.testing.assert_allclose(np.hstack(sums[..., :4]), expected, atol=1e-13)
+        np.testing.assert_allclose(np.hstack(sums[..., :4]), expected, rtol=0, atol=1e-13)
     matrix, x = panel[:8] @ panel[:8].T, rng.normal(size=(8, width))
     lower, expected = np.linalg.cholesky(matrix), np.linalg.solve(matrix, x)
     substitute(lower + np.tril(lower, -1).T, x)
-    np.testing.assert_allclose(x, expected, atol=1e-14)
+    np.testing.assert_allclose(x, expected, rtol=0, atol=1e-14)
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2, 5])

@@ -19,7 +19,9 @@ def test_few_rows_are_drawn_under_the_curve(rng):
     assert fastlin.plot.fit(fastlin.LinearRegression(degree=2).fit(x, y), x, y, ax=ax) is ax
     ax.figure.canvas.draw()
     assert len(ax.collections[0].get_offsets()) == 50
-    np.testing.assert_allclose(ax.lines[0].get_ydata(), ax.lines[0].get_xdata() ** 2, atol=1e-12)
+    np.testing.assert_allclose(
+        ax.lines[0].get_ydata(), ax.lines[0].get_xdata() ** 2, rtol=0, atol=1e-12
+    )
 
 
 @pytest.mark.parametrize("draw", ["fit", "residuals"])

@@ -56,7 +56,7 @@ def test_fit_equals_lstsq(seed, extra, p, dtype, layout, targets, alpha, interce
     model = fastlin.Ridge(alpha, fit_intercept=intercept).fit(X, y, weight)
     assert_fit(model, lstsq(X, y, weight, alpha, intercept))
     predicted = X.astype(float) @ model.coef_.T + model.intercept_
-    np.testing.assert_allclose(model.predict(X), predicted, atol=1e-9)
+    np.testing.assert_allclose(model.predict(X), predicted, rtol=0, atol=1e-9)
     rss = (np.ones(len(X)) if weight is None else weight) @ (y - predicted) ** 2
     np.testing.assert_allclose(model.rss_, rss, rtol=1e-7)
     assert model.score(X, y, weight) == pytest.approx(np.mean(model.r2_), rel=1e-9, abs=1e-9)
@@ -101,9 +101,9 @@ def test_polynomials_equal_the_pipeline(seed, p, degree, interaction_only, stand
     coef, offset = lstsq(terms, y, alpha=2.0, fit_intercept=intercept)
     options = {"degree": degree, "interaction_only": interaction_only, "standardize": standardize}
     model = fastlin.Ridge(2.0, fit_intercept=intercept, **options).fit(X, y)
-    np.testing.assert_allclose(model.predict(X), terms @ coef + offset, atol=1e-8)
+    np.testing.assert_allclose(model.predict(X), terms @ coef + offset, rtol=0, atol=1e-8)
     np.testing.assert_allclose(
-        expand.transform(X) @ model.coef_ + model.intercept_, model.predict(X), atol=1e-7
+        expand.transform(X) @ model.coef_ + model.intercept_, model.predict(X), rtol=0, atol=1e-7
     )
     assert list(model.term_names_) == list(expand.get_feature_names_out())
 

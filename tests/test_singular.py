@@ -38,7 +38,9 @@ def test_a_tiny_column_stays_out_of_a_dependence(rng):
 def test_copies_at_extreme_scales(order, rng):
     x, scales = rng.normal(size=100), np.array([1e-12, 1.0, 1e12])[list(order)]
     model, _ = fit(np.outer(x, scales), x)
-    np.testing.assert_allclose(model.coef_ * scales, scales**2 / (scales**2).sum(), atol=1e-14)
+    np.testing.assert_allclose(
+        model.coef_ * scales, scales**2 / (scales**2).sum(), rtol=0, atol=1e-14
+    )
 
 
 @pytest.mark.parametrize("n", [50, 200_000])
@@ -52,7 +54,7 @@ def test_dependence_up_to_rounding_whatever_the_units_and_rows(n, unit, dtype, e
     model, message = fit(X, duration + other)
     assert model.rank_ == 3
     assert "'x0', 'x1', 'x2' are" in message
-    np.testing.assert_allclose(model.predict(X), duration + other, atol=5e-3)
+    np.testing.assert_allclose(model.predict(X), duration + other, rtol=0, atol=5e-3)
 
 
 @given(
@@ -86,7 +88,7 @@ def test_a_constant_column_gets_no_coefficient(value, data):
 def test_squares_of_a_binary_feature_share_its_coefficient(rng):
     X = np.column_stack([rng.integers(0, 2, 300), rng.normal(5, 1, 300)])
     model, message = fit(X, 4 * X[:, 0] + X[:, 1], degree=2)
-    np.testing.assert_allclose(model.coef_, [2, 1, 2, 0, 0], atol=1e-12)
+    np.testing.assert_allclose(model.coef_, [2, 1, 2, 0, 0], rtol=0, atol=1e-12)
     assert "columns 'x0', 'x0^2' are" in message
 
 
