@@ -29,6 +29,10 @@ __all__ = [
     "scan",
 ]
 
+# A pickle then names the public path, so the code is free to move.
+for _public in (GDRegressor, LinearRegression, Moments, Ridge, RidgeCV):
+    _public.__module__ = __name__
+
 
 def __getattr__(name: str) -> ModuleType:
     if name == "plot":  # it needs Matplotlib, which is optional and slow to import

@@ -6,9 +6,8 @@ from fastlin.estimators.exact import LinearRegression, Ridge
 from fastlin.estimators.gd import GDRegressor
 from fastlin.estimators.ridge_cv import RidgeCV
 from fastlin.moments import Moments
-from fastlin.storage import archive
+from fastlin.storage import archive, migrations
 from fastlin.storage.atomic import PathLike
-from fastlin.storage.records import Decoder
 
 CLASSES: dict[str, Any] = {
     kind.__name__: kind for kind in (LinearRegression, Ridge, RidgeCV, GDRegressor, Moments)
@@ -32,6 +31,9 @@ def load(path: PathLike) -> Any:
     >>> fastlin.load("line.npz").predict([[2]])
     array([5.])
     """
-    return archive.read(
-        path, lambda file: CLASSES[file.header["class"]]._restore(file.header, Decoder(file))
-    )
+    return archive.read(path, _restore)
+
+
+def _restore(file: archive.Archive) -> Any:
+    header = migrations.upgrade(file.header)  # first, as a newer file may name a newer class
+    return CLASSES[header["class"]](**header["parameters"])._restore(header, file.array)

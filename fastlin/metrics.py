@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from fastlin.design.terms import Terms
 from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats
-from fastlin.passes.linear import Errors, Linear, r_squared
-from fastlin.passes.spread import sample_inputs, settle
-from fastlin.passes.terms import Terms
+from fastlin.model.predictor import Errors, Linear, r_squared
 from fastlin.sources.arrays import as_array
 from fastlin.sources.chunk import Schema, default_names
 from fastlin.sources.roles import Request
 from fastlin.sources.scan import open_source
+from fastlin.stats.mean_variance import sample_inputs, settle
 
 GROUP = 16  # targets scored together: the kernel's work grows with the square
 

@@ -10,26 +10,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlin import parameters
+from fastlin.design.terms import Terms
 from fastlin.errors import DataError, listing
 from fastlin.kernels.jit import Floats
-from fastlin.passes.accumulate import gather
-from fastlin.passes.gram import Gram
-from fastlin.passes.linear import require_rows
-from fastlin.passes.terms import Terms
+from fastlin.model.objective import Objective, raw_coefficients
 from fastlin.runtime import blas
 from fastlin.runtime.settings import Settings
-from fastlin.solve.normal import NormalEquations
-from fastlin.solve.objective import Objective, raw_coefficients
-from fastlin.solve.path import bands
+from fastlin.solvers.normal import NormalEquations
+from fastlin.solvers.ridge_path import bands
 from fastlin.sources.chunk import default_names
 from fastlin.sources.roles import Request
 from fastlin.sources.scan import open_source
-from fastlin.storage import archive
-from fastlin.storage.atomic import PathLike
-from fastlin.storage.records import Decoder, Encoder
+from fastlin.sources.source import require_rows
+from fastlin.stats.conditioning import gather
+from fastlin.stats.gram import Gram
+from fastlin.storage.archive import Header
+from fastlin.storage.decoder import Decoder
+from fastlin.storage.encoder import Encoder
+from fastlin.storage.saveable import Saveable
 
 
-class Moments:
+class Moments(Saveable):
     """Weighted sums of products of the terms and targets, which merge across machines.
 
     Parameters
@@ -64,14 +65,14 @@ class Moments:
         self.degree = parameters.degree(degree)
         self.interaction_only = parameters.flag(interaction_only, "interaction_only")
         self.n_jobs, self.progress = n_jobs, progress
-        self._gram: Gram | None = None
+        self._learnt: Gram | None = None
 
     def update(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows from arrays, a table or a scan. A failure or interrupt changes nothing."""
-        request = Request(self._gram.terms.schema if self._gram else None, owner="Moments")
+        request = Request(self._learnt.terms.schema if self._learnt else None, owner="Moments")
         with Settings(self.n_jobs, self.progress):
             source = open_source(X, y, sample_weight, request)
-            self._gram = gather(source, self.degree, self.interaction_only, self._gram)
+            self._learnt = gather(source, self.degree, self.interaction_only, self._learnt)
         return self
 
     def __add__(self, other: Moments) -> Moments:
@@ -79,11 +80,11 @@ class Moments:
             return NotImplemented
         if (self.degree, self.interaction_only) != (other.degree, other.interaction_only):
             raise DataError("moments merge only if they have the same degree and interaction_only")
-        mine, theirs = self._gram, other._gram
+        mine, theirs = self._learnt, other._learnt
         return self._with(mine + theirs if mine and theirs else mine or theirs)
 
     def __radd__(self, other: int) -> Moments:
-        return self._with(self._gram) if other == 0 else NotImplemented  # so that `sum` works
+        return self._with(self._learnt) if other == 0 else NotImplemented  # so that `sum` works
 
     def select(
         self, features: Sequence[str | int] | None = None, *, degree: int | None = None
@@ -135,35 +136,31 @@ class Moments:
     @property
     def n_samples(self) -> int:
         """The number of rows of positive weight."""
-        return self._gram.n_rows if self._gram else 0
+        return self._learnt.n_rows if self._learnt else 0
 
     @property
     def weight(self) -> float:
         """The total weight."""
-        return self._gram.weight if self._gram else 0.0
-
-    def save(self, path: PathLike) -> None:
-        """Write a file that `fastlin.load` opens."""
-        encoder = Encoder()
-        settings = {"degree": self.degree, "interaction_only": self.interaction_only}
-        header = {
-            "class": "Moments",
-            "parameters": settings,
-            "state": self._gram and encoder.state(self._gram),
-        }
-        archive.write(path, header, encoder.arrays)
+        return self._learnt.weight if self._learnt else 0.0
 
     def __repr__(self) -> str:
         return f"<Moments of {self.n_samples:,} rows, degree {self.degree}>"
 
-    @classmethod
-    def _restore(cls, header: dict[str, Any], decoder: Decoder) -> Moments:
-        gram = decoder.gram(header["state"]) if header["state"] else None
-        return cls(**header["parameters"])._with(gram)
+    def _finish(self) -> None:
+        """Moments put nothing off."""
+
+    def _saved_parameters(self) -> dict[str, Any]:
+        return {"degree": self.degree, "interaction_only": self.interaction_only}
+
+    def _encode(self, encoder: Encoder) -> Header:
+        return {"state": self._learnt and encoder.state(self._learnt)}
+
+    def _decode(self, header: Header, decoder: Decoder) -> Gram | None:
+        return decoder.gram(header["state"]) if header["state"] else None
 
     @property
     def _filled(self) -> Gram:
-        return self._gram or require_rows(self._gram)
+        return self._learnt or require_rows(self._learnt)
 
     def _raw(self) -> Floats:
         return self._filled.rebased(np.zeros_like(self._filled.shift)).sums.hi.copy()
@@ -173,7 +170,7 @@ class Moments:
         moments = Moments(
             like.degree, like.interaction_only, n_jobs=self.n_jobs, progress=self.progress
         )
-        moments._gram = gram
+        moments._learnt = gram
         return moments
 
 

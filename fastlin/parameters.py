@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlin.passes.terms import MAX_DEGREE
+from fastlin.design.terms import MAX_DEGREE
 
 _FLAGS, _INTEGERS = (bool, np.bool_), (int, np.integer)
 

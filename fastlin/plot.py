@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from fastlin import moments
-from fastlin.estimators.base import Regressor
 from fastlin.estimators.exact import ExactRegressor
 from fastlin.estimators.gd import GDRegressor
+from fastlin.estimators.regressor import Regressor
 from fastlin.estimators.ridge_cv import RidgeCV
 from fastlin.kernels.jit import Floats
-from fastlin.passes.density import Density, density
-from fastlin.solve.normal import NormalEquations
-from fastlin.solve.path import default_alphas
+from fastlin.solvers.normal import NormalEquations
+from fastlin.solvers.ridge_path import default_alphas
 from fastlin.sources.chunk import Chunk
+from fastlin.stats.density import Density, density
 
 try:
     import matplotlib.pyplot as plt

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastlin
-from fastlin.passes import accumulate
+from fastlin.stats import conditioning as accumulate
 from tests import reference
 from tests.reference import NIST, digits, exact, nist
 

@@ -19,8 +19,8 @@ MODULES = [
     if not m.name.endswith("__main__")
 ]
 LAYERS = (
-    "errors kernels runtime linalg sources passes solve inference storage parameters metrics "
-    "moments estimators loading fastlin plot cli __main__"
+    "errors kernels runtime linalg sources design stats model solvers selection inference "
+    "storage parameters metrics moments estimators loading fastlin plot cli __main__"
 )
 
 
@@ -31,11 +31,23 @@ def _scratch_folder(tmp_path, monkeypatch):
     plt.close("all")
 
 
+def docstrings(module):
+    for node in ast.walk(source_tree(module)):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            yield ast.get_docstring(node) or ""
+
+
+def source_tree(module):
+    return ast.parse(Path(importlib.import_module(module).__file__).read_bytes())
+
+
 def test_docstring_examples():
-    names = {"fastlin": fastlin, "np": np}
-    results = [doctest.testmod(importlib.import_module(name), extraglobs=names) for name in MODULES]
-    assert sum(result.attempted for result in results) > 30
-    assert sum(result.failed for result in results) == 0
+    parser, runner = doctest.DocTestParser(), doctest.DocTestRunner()
+    for module in MODULES:
+        for text in docstrings(module):
+            runner.run(parser.get_doctest(text, {"fastlin": fastlin, "np": np}, module, None, 0))
+    assert runner.tries > 30
+    assert runner.failures == 0
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
@@ -47,7 +59,7 @@ def test_pages(page):
 
 def imported_names(module):
     """Yield the full name of everything that a module imports, at any depth of its code."""
-    for node in ast.walk(ast.parse(Path(importlib.import_module(module).__file__).read_bytes())):
+    for node in ast.walk(source_tree(module)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):

@@ -12,11 +12,12 @@ import numpy as np
 import pytest
 
 import fastlin
-from fastlin.kernels import outer, simd, tiles
+from fastlin.kernels import outer_tiles as outer
+from fastlin.kernels import simd, tiles
 from fastlin.kernels.jit import helper
-from fastlin.kernels.loads import DTYPES
+from fastlin.kernels.packing.loads import DTYPES
 from fastlin.linalg.cholesky import Cholesky
-from fastlin.linalg.dd import DD
+from fastlin.linalg.double_double import DD
 from tests.reference import assert_fit, lstsq
 
 TARGETS = pytest.mark.parametrize("target", [simd.AVX512, simd.AVX2, simd.NEON, simd.SSE2], ids=str)

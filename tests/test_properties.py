@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import fastlin
-from fastlin.passes import products
+from fastlin.stats import products
 from tests import reference
 from tests.reference import assert_fit, lstsq
 

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 import fastlin
-from fastlin.passes import products
 from fastlin.runtime import progress
+from fastlin.stats import products
 
 
 def large_fit(_=None):

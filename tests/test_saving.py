@@ -1,5 +1,6 @@
 """Saved models: exact, durable, and safe to open."""
 
+import io
 import json
 import os
 import pickle
@@ -161,3 +162,27 @@ def test_any_header_is_refused_or_usable(tmp_path_factory, name, random, junk):
     except fastlin.DataError as error:
         fine = "m.npz" in str(error)
     assert fine
+
+
+class PublicUnpickler(pickle.Unpickler):
+    def find_class(self, module, name):
+        assert not module.startswith("fastlin") or (module == "fastlin" and name in fastlin.__all__)
+        return super().find_class(module, name)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_a_pickle_names_nothing_private_and_carries_on(model, method):
+    model = getattr(clone(model), method)(*month(0))
+    model.note = "the user's own"
+    restored = PublicUnpickler(io.BytesIO(pickle.dumps(model))).load()
+    assert restored.note == model.note
+    assert restored.predict(month(0)[0]).tobytes() == model.predict(month(0)[0]).tobytes()
+    restored.partial_fit(*month(1))
+    assert restored.coef_.tobytes() == model.partial_fit(*month(1)).coef_.tobytes()
+
+
+def test_pickled_moments_name_nothing_private():
+    moments = fastlin.Moments(2).update(*month(0))
+    restored = PublicUnpickler(io.BytesIO(pickle.dumps(moments))).load()
+    np.testing.assert_array_equal(restored.xtx, moments.xtx)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import fastlin
-from fastlin.estimators.base import Regressor
+from fastlin.estimators.regressor import Regressor
 from fastlin.inference.summary import Summaries, Summary
 from fastlin.sources.scan import Scan
 from fastlin.storage.atomic import refuse_overwrite, replacing

@@ -1,19 +1,17 @@
 """`LinearRegression` and `Ridge`."""
 
-import functools
 from typing import Any, Self
 
 from fastlin.errors import DataError
-from fastlin.estimators.base import Fit, Regressor
+from fastlin.estimators.regressor import Fit, Regressor
+from fastlin.model.objective import Objective, Training
 from fastlin.moments import Moments
-from fastlin.passes.accumulate import gather
-from fastlin.passes.gram import Gram
-from fastlin.passes.linear import require_rows
 from fastlin.runtime.settings import Settings
-from fastlin.solve.dual import LEAST_COLUMNS, Dual
-from fastlin.solve.normal import NormalEquations, solve
-from fastlin.solve.objective import Objective, Training
-from fastlin.sources.source import Source
+from fastlin.solvers.dual import LEAST_COLUMNS, Dual
+from fastlin.solvers.normal import NormalEquations, solve
+from fastlin.sources.source import Source, require_rows
+from fastlin.stats.conditioning import gather
+from fastlin.stats.gram import Gram
 
 NO_MOMENTS = (
     "this fit had more columns than rows, so it kept no moments. To add rows later, "
@@ -85,17 +83,17 @@ class _OneAlpha(ExactRegressor):
                 source = self._open_to_fit(X, y, sample_weight)
                 expansion = self._expansion()
                 if expansion[0] == 1 and (fit := _fit_wide(source, objective)):
-                    self._fit = fit
+                    self._learnt = fit
                     return self
                 gram = gather(source, *expansion)
             gram = require_rows(gram)
-            self._fit = Fit.of(gram, solve(gram, objective))
+            self._learnt = Fit.of(gram, solve(gram, objective))
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows, to the same answer as one `fit`. It solves when a result is asked for."""
-        objective, before = self._own_objective(), self._fit and self._fit.state
-        if self._fit and not isinstance(before, Gram):
+        objective, before = self._own_objective(), self._learnt and self._learnt.state
+        if self._learnt and not isinstance(before, Gram):
             raise DataError(NO_MOMENTS)
         assert before is None or isinstance(before, Gram)
         with self._settings():
@@ -107,8 +105,11 @@ class _OneAlpha(ExactRegressor):
                 gram = gather(source, *self._expansion(), before)
         if gram:
             objective.by_alpha(gram.terms.n_targets)
-            self._fit = Fit.of(gram, functools.partial(solve, gram, objective))
+            self._learnt = Fit.of(gram, objective)
         return self
+
+    def _solve(self, gram: Gram, objective: Objective) -> Any:
+        return solve(gram, objective)
 
     def _own_objective(self) -> Objective:
         return self._objective(getattr(self, "alpha", 0.0), getattr(self, "standardize", False))
@@ -125,7 +126,7 @@ class _OneAlpha(ExactRegressor):
                 f"interaction_only={moments.interaction_only}. "
                 "Give the estimator the same, or lower theirs with moments.select(degree=...)"
             )
-        return moments._gram
+        return moments._learnt
 
 
 class LinearRegression(_OneAlpha):

@@ -1,19 +1,18 @@
 """`GDRegressor`."""
 
-import functools
 from typing import Any, Self
 
 import numpy as np
 
 from fastlin import parameters
 from fastlin.errors import DataError
-from fastlin.estimators.base import Fit, Regressor
+from fastlin.estimators.regressor import Fit, Regressor
 from fastlin.kernels.jit import Floats
 from fastlin.moments import Moments
-from fastlin.passes.epoch import Batching
-from fastlin.solve import descent
-from fastlin.solve.descent import Plan
-from fastlin.solve.descent_state import Descent
+from fastlin.solvers.descent import epochs as descent
+from fastlin.solvers.descent.batches import Batching
+from fastlin.solvers.descent.epochs import Plan
+from fastlin.solvers.descent.state import Descent
 
 BATCH_SIZE = 32
 
@@ -86,16 +85,16 @@ class GDRegressor(Regressor):
         with self._settings():
             state, training = descent.descend(source, plan, n_rows)
         solution = descent.solution_of(state, plan.objective)
-        solution.measured, self._fit = training, Fit.of(state, solution)
+        solution.measured, self._learnt = training, Fit.of(state, solution)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Make one pass over these rows. On a stationary stream, the model tends to the optimum."""
         plan, source = self._plan(X), self._open_to_fit(X, y, sample_weight, resume=True)
         with self._settings():
-            state = descent.resume(source, plan, self._descent if self._fit else None)
+            state = descent.resume(source, plan, self._descent if self._learnt else None)
         if state:
-            self._fit = Fit.of(state, functools.partial(descent.solution_of, state, plan.objective))
+            self._learnt = Fit.of(state, plan.objective)
         return self
 
     @property
@@ -118,6 +117,8 @@ class GDRegressor(Regressor):
         state = self._fitted.state
         assert isinstance(state, Descent)
         return state
+
+    _solve = staticmethod(descent.solution_of)
 
     def _method(self) -> str:
         return f"{super()._method()}, by gradient descent in {self.n_iter_} epochs"

@@ -1,6 +1,5 @@
 """`RidgeCV`."""
 
-import functools
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -8,17 +7,17 @@ import numpy as np
 
 from fastlin import parameters
 from fastlin.errors import DataError
-from fastlin.estimators.base import Fit
 from fastlin.estimators.exact import ExactRegressor
+from fastlin.estimators.regressor import Fit
 from fastlin.kernels.jit import Floats, Ints
+from fastlin.model.objective import Search
 from fastlin.moments import Moments
-from fastlin.passes.accumulate import gather
-from fastlin.passes.folds import MAX_FOLDS, Folds, gather_folds
-from fastlin.passes.linear import require_rows
-from fastlin.solve.leave_one_out import leave_one_out
-from fastlin.solve.objective import Search
-from fastlin.solve.validation import Grid, k_fold
+from fastlin.selection.folds import MAX_FOLDS, Folds, gather_folds
+from fastlin.selection.k_fold import Grid, k_fold
+from fastlin.selection.leave_one_out import leave_one_out
 from fastlin.sources.chunk import Array
+from fastlin.sources.source import require_rows
+from fastlin.stats.conditioning import gather
 
 
 class RidgeCV(ExactRegressor):
@@ -78,22 +77,22 @@ class RidgeCV(ExactRegressor):
                 source.require_passes("cv='loo'")
                 gram = require_rows(gather(source, max(grid.degrees), self._interaction_only()))
                 solution = leave_one_out(source, gram, grid)
-                self._fit = Fit(gram.terms, gram.n_rows, gram.n_dropped, None, solution)
+                self._learnt = Fit(gram.terms, gram.n_rows, gram.n_dropped, None, solution)
                 return self
             if folds is None and not np.isscalar(self.cv):
                 folds = _labels(self.cv, X, y, self._open_to_fit(X, y, sample_weight).n_rows)
                 untested = -1
             state = require_rows(self._gather(X, y, sample_weight, folds, grid, None))
-            self._fit = Fit.of(state, k_fold(state, grid, untested))
+            self._learnt = Fit.of(state, k_fold(state, grid, untested))
         return self
 
     def partial_fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, folds: Any = None
     ) -> Self:
         """Add rows, to the same answer as one `fit`. It solves when a result is asked for."""
-        grid, before = self._grid(X), self._fit and self._fit.state
+        grid, before = self._grid(X), self._learnt and self._learnt.state
         streams = folds is not None or isinstance(self.cv, int | np.integer)
-        if not streams or (self._fit and not before):
+        if not streams or (self._learnt and not before):
             raise DataError(
                 "partial_fit needs an integer cv, or folds=. "
                 "'loo' and splitters need all the rows at once"
@@ -101,7 +100,7 @@ class RidgeCV(ExactRegressor):
         assert before is None or isinstance(before, Folds)
         with self._settings():
             if state := self._gather(X, y, sample_weight, folds, grid, before):
-                self._fit = Fit.of(state, functools.partial(k_fold, state, grid))
+                self._learnt = Fit.of(state, grid)
         return self
 
     @property
@@ -135,6 +134,8 @@ class RidgeCV(ExactRegressor):
         search = self._solution.search
         assert search
         return search
+
+    _solve = staticmethod(k_fold)
 
     def _grid(self, X: Any) -> Grid:
         if isinstance(X, Moments):

@@ -7,10 +7,10 @@ from scipy.special import stdtrit
 
 from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats
-from fastlin.linalg.dd import DD
+from fastlin.linalg.double_double import DD
 from fastlin.linalg.ldl import PivotedLDL
-from fastlin.solve.normal import NormalEquations
-from fastlin.solve.objective import Solution
+from fastlin.model.objective import Solution
+from fastlin.solvers.normal import NormalEquations
 from fastlin.sources.chunk import Array, Chunk
 
 SEGMENT_CELLS = 1 << 21

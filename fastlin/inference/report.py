@@ -11,9 +11,9 @@ from fastlin.inference.classical import Inference, critical_value, supports_infe
 from fastlin.inference.robust import LEVERAGE_POWERS, Meat, sandwich
 from fastlin.inference.summary import Summaries, Summary
 from fastlin.kernels.jit import Floats, Ints
-from fastlin.solve.normal import NormalEquations
-from fastlin.solve.objective import Solution
-from fastlin.solve.path import effective_df
+from fastlin.model.objective import Solution
+from fastlin.solvers.normal import NormalEquations
+from fastlin.solvers.ridge_path import effective_df
 from fastlin.sources.source import Source
 
 

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlin.design.packer import Feeder
 from fastlin.errors import DataError
 from fastlin.inference.classical import Inference
 from fastlin.kernels.groups import sum_by_group
 from fastlin.kernels.jit import Floats
-from fastlin.passes.accumulate import accumulate
-from fastlin.passes.feed import Feeder
-from fastlin.passes.gram import Gram
 from fastlin.runtime import threads
 from fastlin.sources.chunk import Chunk, Label
 from fastlin.sources.source import Source
+from fastlin.stats.conditioning import accumulate
+from fastlin.stats.gram import Gram
 
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 SEGMENT_ROWS = 1 << 18

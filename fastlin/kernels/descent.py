@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.kernels.jit import OutMatrix, OutVector, apart, helper, kernel, reduction
-from fastlin.kernels.pack import Feed, pack, whole_steps
+from fastlin.kernels.packing.pack import Feed, pack, whole_steps
 from fastlin.kernels.predict import combine
 from fastlin.kernels.tiles import DOT_HEIGHT, STRIP, dot_tile
 from fastlin.kernels.vectors import axpy, dot, weighted_sums

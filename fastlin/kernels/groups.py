@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastlin.kernels.jit import Indices, OutMatrix, kernel
-from fastlin.kernels.pack import Feed, pack
+from fastlin.kernels.packing.pack import Feed, pack
 
 
 @kernel

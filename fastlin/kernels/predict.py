@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.kernels.describe import absorb
 from fastlin.kernels.jit import Index, Matrix, OutIndexTable, OutMatrix, OutVector, helper, kernel
-from fastlin.kernels.pack import Feed, pack, read
+from fastlin.kernels.mean_variance import absorb
+from fastlin.kernels.packing.pack import Feed, pack, read
 from fastlin.kernels.tiles import COUNTS, combine_tile
 from fastlin.kernels.vectors import dot, weighted_sums
 

@@ -1,7 +1,7 @@
 """The sums of squares of a fit, from its moments."""
 
-from fastlin.kernels.double_double import add, divide, multiply
 from fastlin.kernels.jit import OutMatrix, Stack, kernel
+from fastlin.kernels.linalg.double_double import add, divide, multiply
 
 
 @kernel

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.kernels.double_double import shear
 from fastlin.kernels.jit import Floats, Ints
-from fastlin.linalg.dd import DD
+from fastlin.kernels.linalg.double_double import shear
+from fastlin.linalg.double_double import DD
 
 
 class BasisChange(NamedTuple):

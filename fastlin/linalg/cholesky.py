@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from fastlin.kernels import cholesky as kernels
-from fastlin.kernels.cholesky import GROUP
 from fastlin.kernels.jit import Floats, Ints
-from fastlin.linalg.dd import DD
+from fastlin.kernels.linalg import cholesky as kernels
+from fastlin.kernels.linalg.cholesky import GROUP
+from fastlin.linalg.double_double import DD
 from fastlin.runtime import memory, threads
 
 ONE_CALL = 288  # columns up to which the factor stays in cache, and threads do not pay

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastlin.kernels import ldl as kernels
 from fastlin.kernels.jit import Floats, Ints
+from fastlin.kernels.linalg import ldl as kernels
 from fastlin.linalg.cholesky import Cholesky
-from fastlin.linalg.dd import DD
+from fastlin.linalg.double_double import DD
 from fastlin.runtime import threads
 
 NOISE_FLOOR = 2.0**-43  # of a column's norm: what precise moments cannot tell from zero

@@ -1,6 +1,6 @@
 """Orthogonal projection in double-double, for vectors whose entries differ wildly in size."""
 
-from fastlin.linalg.dd import DD
+from fastlin.linalg.double_double import DD
 
 
 def project_out(rows: DD, span: DD, width: int) -> DD:

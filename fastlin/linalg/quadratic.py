@@ -1,7 +1,7 @@
 """Quadratic forms, in double-double only where float64 would cancel or cost no less."""
 
 from fastlin.linalg.cholesky import is_dear
-from fastlin.linalg.dd import DD
+from fastlin.linalg.double_double import DD
 from fastlin.runtime import blas
 
 LEAST_SHARE = 1e-4  # of a form in the terms that make it, for float64 to keep 12 digits

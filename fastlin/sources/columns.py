@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastlin.errors import DataError, DataTypeError
-from fastlin.kernels.loads import DTYPES
+from fastlin.kernels.packing.loads import DTYPES
 from fastlin.sources.chunk import Array, Coded, Label, Place
 
 Column = Any  # a NumPy or Arrow array, or anything else with a length and row slicing

@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 from fastlin.errors import DataError
-from fastlin.kernels import records
+from fastlin.kernels import csv_rows as records
 from fastlin.kernels.jit import Floats
 from fastlin.runtime.threads import read_ahead
 from fastlin.sources.chunk import Label, Place, batch_rows

@@ -68,3 +68,12 @@ class Source:
                 f"{purpose} reads the data more than once, but an iterator can be read only once. "
                 "Give fastlin.scan a function that returns a new iterator each time"
             )
+
+
+def require_rows(state: T | None) -> T:
+    """Return a state that has rows of positive weight, and refuse any other."""
+    if state is None or not (getattr(state, "n_rows", None) or getattr(state, "weight", None)):
+        n_dropped = getattr(state, "n_dropped", 0)
+        dropped = f" after {n_dropped:,} with missing values were dropped" if n_dropped else ""
+        raise DataError(f"there are no rows (0 samples){dropped}, or every sample weight is zero")
+    return state

@@ -14,6 +14,9 @@ from fastlin.kernels.jit import Floats
 from fastlin.storage.atomic import PathLike, replacing
 
 T = TypeVar("T")
+Header = dict[str, Any]  # or a record within it
+Arrays = dict[str, Floats]
+ArrayReader = Callable[..., Floats]  # takes an array's name, and then its shape
 VERSION = 1
 HEADER = "fastlin.json"
 # What a damaged archive, or a header of the wrong shape, makes the libraries and decoders raise.
@@ -43,12 +46,7 @@ class Archive:
             or sum(member.file_size for member in members) > size
         ):
             raise ValueError("it declares more data than it holds")
-        self.header: dict[str, Any] = json.loads(file.read(HEADER))
-        if (version := self.header["version"]) != VERSION:
-            raise DataError(
-                f"its format is version {version!r}, and this fastlin reads up to {VERSION}. "
-                "Upgrade fastlin"
-            )
+        self.header: Header = json.loads(file.read(HEADER))
 
     def array(self, name: str, *shape: int) -> Floats:
         """Return an array, after checking its declared size against the file's."""
@@ -63,9 +61,9 @@ class Archive:
             return np.frombuffer(stream.read(), "<f8").astype(np.float64).reshape(shape)
 
 
-def write(path: PathLike, header: dict[str, Any], arrays: dict[str, Floats]) -> None:
+def write(path: PathLike, header: Header, arrays: Arrays) -> None:
     """Write an archive atomically. Equal contents give equal bytes."""
-    text = json.dumps({"version": VERSION, **header}, allow_nan=False)
+    text = json.dumps(header, allow_nan=False)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(HEADER), text)
         for name, array in arrays.items():

@@ -1,0 +1,1 @@
+"""From columns to terms: the design matrix, which is never built whole."""

@@ -1,0 +1,1 @@
+"""From panels to sums of products."""

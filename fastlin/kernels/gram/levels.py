@@ -1,0 +1,56 @@
+"""The indicators' rows of the Gram matrix, in double-double, at a cost that ignores their number.
+
+A thread's tables are compact, so that they stay in cache. `dense[level, term]` is a level's product
+with a packed term. `pairs[level - n_first, other]` is the weight that it shares with a level of an
+earlier column, where the first column has `n_first` levels. The last axis is high and low parts.
+"""
+
+import numpy as np
+
+from fastlin.kernels.jit import Index, OutStack, Stack, helper, kernel
+from fastlin.kernels.linalg.double_double import Pair, add, add_at, multiply
+from fastlin.kernels.packing.pack import Feed
+
+
+@helper
+def tally(feed: Feed, rows: int, dense: OutStack, pairs: OutStack) -> None:
+    """Add the packed rows, scaled by the roots of their weights, to their levels."""
+    panel, codes, n_first = feed.panel, feed.codes, len(dense) - len(pairs)
+    for r in range(rows):
+        at, root = np.uint64(feed.visited[r]), (panel[0, r], 0.0)
+        for c in range(len(codes) if root[0] else 0):
+            level = codes[c, at] - feed.n_dense
+            for j in range(feed.n_packed):
+                _add(dense, level, j, multiply(root, (panel[j, r], 0.0)))
+            for earlier in range(c):
+                other = codes[earlier, at] - feed.n_dense
+                _add(pairs, level - n_first, other, multiply(root, root))
+
+
+@kernel
+def collect_levels(dense: Stack, pairs: Stack, n_dense: int, gram: OutStack) -> None:
+    """Add a thread's tables to both triangles of `gram`."""
+    n_levels, n_packed, _ = dense.shape
+    for level in range(n_levels):
+        row = n_dense + level
+        _add_both(gram, row, row, (dense[level, 0, 0], dense[level, 0, 1]))
+        for j in range(n_packed):
+            column = j if j < n_dense else j + n_levels
+            _add_both(gram, row, column, (dense[level, j, 0], dense[level, j, 1]))
+    for k in range(len(pairs)):
+        row = n_dense + n_levels - len(pairs) + k
+        for other in range(pairs.shape[1]):
+            if pairs[k, other, 0]:
+                _add_both(gram, row, n_dense + other, (pairs[k, other, 0], pairs[k, other, 1]))
+
+
+@helper
+def _add(table: OutStack, row: Index, column: Index, value: Pair) -> None:
+    i, j = np.uint64(row), np.uint64(column)
+    table[i, j, 0], table[i, j, 1] = add((table[i, j, 0], table[i, j, 1]), value)
+
+
+@helper
+def _add_both(gram: OutStack, i: int, j: int, value: Pair) -> None:
+    add_at(gram, i, j, value)
+    gram[0, j, i], gram[1, j, i] = gram[0, i, j], gram[1, i, j]

@@ -1,0 +1,1 @@
+"""Factorisations and double-double arithmetic."""

@@ -1,0 +1,1 @@
+"""From the user's memory to a panel of float64 terms."""

@@ -1,1 +1,0 @@
-"""Passes over the data: from chunks, through the kernels, to sums and predictions."""

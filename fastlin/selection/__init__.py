@@ -1,0 +1,1 @@
+"""Choosing the penalty and the degree by cross-validation."""

@@ -1,1 +1,0 @@
-"""From moments, or from repeated passes, to coefficients."""

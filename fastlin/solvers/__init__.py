@@ -1,0 +1,1 @@
+"""From statistics to coefficients, with one algorithm in each file."""

@@ -1,0 +1,1 @@
+"""Gradient descent, which needs no terms x terms matrix."""

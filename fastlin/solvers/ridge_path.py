@@ -1,0 +1,96 @@
+"""Ridge solutions for many alphas, from a few eigendecompositions."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastlin.kernels.jit import Floats, Ints
+from fastlin.linalg.double_double import DD
+from fastlin.solvers.normal import NormalEquations
+
+REACH = 1e5  # how far one decomposition is stretched: it loses this many epsilons
+TOLERANCE = 2e-11  # of a basis, which is as much as that reach loses
+N_ALPHAS = 100
+
+
+class Spectrum:
+    """A basis in which the penalised moments are the identity, and the penalty is diagonal.
+
+    It comes from the same factor as a single fit, so hard data costs it no accuracy. In that basis,
+    a larger alpha only shrinks each coordinate.
+    """
+
+    def __init__(self, equations: NormalEquations, alpha: float) -> None:
+        self.equations, self.alpha = equations, alpha
+        self.factor = equations.factor(alpha)
+        self.whitener = self.factor.whitener(TOLERANCE)
+        self.root = equations.penalty.root(equations.shifted(self.whitener))
+        values, self.vectors = np.linalg.eigh(self.root.hi @ self.root.hi.T)
+        self.values = np.maximum(values, 0.0)
+        self.steepest = self.values.max(initial=0.0)
+
+    def covers(self, alphas: Floats) -> Floats:
+        """Tell which alphas this basis serves. A singular factor's lost directions bar the rest."""
+        if self.factor.rank < len(self.equations.unknowns):
+            return alphas == self.alpha
+        return (alphas - self.alpha) * self.steepest <= REACH
+
+    def shrinkage(self, alphas: Floats) -> Floats:
+        """Return the factor on each coordinate, a row for each alpha."""
+        return 1 / (1 + np.outer(alphas - self.alpha, self.values))
+
+    def solve(self, alphas: Floats, refine: bool = False) -> DD:
+        """Return the solutions as residual rows: every target for the first alpha, and so on.
+
+        Raw coefficients of powers cancel, so they need a step of refinement. Predictions do not.
+        """
+        equations, terms = self.equations, self.equations.terms
+        targets = np.tile(np.arange(terms.n_targets), len(alphas))
+        each = alphas.repeat(terms.n_targets)
+        shrinkage = self.shrinkage(each)
+        coordinates = equations.sums[terms.n_coef :] @ self.whitener.T
+        coef = self._combine((coordinates.hi @ self.vectors)[targets] * shrinkage)
+        if refine:
+            pull = equations.penalty.root(equations.shifted(coef)) @ self.root.T * each[:, None]
+            left = coordinates[targets] - coef @ equations.sums @ self.whitener.T - pull
+            coef += self._combine(left.hi @ self.vectors * shrinkage)
+        return equations.finish(self.factor, coef, terms.n_coef + targets)
+
+    def basis(self) -> Floats:
+        """Return the coordinates as combinations of the shifted terms."""
+        n_coef = self.equations.terms.n_coef
+        return self.vectors.T @ self.equations.shifted(self.whitener).hi[:, :n_coef]
+
+    def _combine(self, coordinates: Floats) -> DD:
+        amounts = coordinates @ self.vectors.T
+        if self.whitener.parts[1].any():
+            return DD.of(amounts) @ self.whitener
+        return DD.of(amounts @ self.whitener.hi)  # float64 was enough for the basis
+
+
+def bands(equations: NormalEquations, alphas: Floats) -> Iterator[tuple[Spectrum, Ints]]:
+    """Yield spectra, each with the positions of the alphas that it serves."""
+    left = np.argsort(alphas)
+    while len(left):
+        spectrum = Spectrum(equations, alphas[left[0]])
+        count = max(1, int(spectrum.covers(alphas[left]).sum()))
+        yield spectrum, left[:count]
+        left = left[count:]
+
+
+def default_alphas(equations: NormalEquations) -> Floats:
+    """Return alphas from too small to matter to large enough to shrink everything."""
+    terms, hi = equations.terms, equations.gram.sums.hi
+    diagonal = np.maximum(hi.diagonal() - hi[0] * (hi[0] / hi[0, 0]), 0.0)
+    trace = (diagonal[1 : terms.n_coef] / equations.penalty.scale[1 : terms.n_coef] ** 2).sum()
+    steepest = Spectrum(equations, 0.0).steepest
+    if not trace or not steepest:
+        return np.geomspace(1e-3, 1e3, N_ALPHAS)
+    return np.geomspace(min(1 / steepest, trace) * 1e-6, trace * 100, N_ALPHAS)
+
+
+def effective_df(equations: NormalEquations, alpha: float) -> float:
+    """Return the trace of the hat matrix, without the intercept."""
+    factor = equations.factor(alpha)
+    root = equations.penalty.root(equations.shifted(factor.whitener(TOLERANCE))).hi
+    return float(equations.rank(factor) - alpha * (root**2).sum())

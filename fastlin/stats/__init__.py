@@ -1,0 +1,1 @@
+"""Statistics that take one pass over the rows, and that merge."""
