@@ -11,13 +11,13 @@ import numpy as np
 import threadpoolctl
 
 from fastlin.kernels.jit import OutVector, Vector, kernel, reduction
-from fastlin.kernels.simd import TARGET, Variable, emitted
+from fastlin.kernels.simd import TARGET, Variable, intrinsic
 from fastlin.runtime.threads import available
 
 CHAINS = 3 * TARGET.registers // 4  # independent sums: enough to hide the FMA's latency
 
 
-@emitted
+@intrinsic
 def _fma_loop(code, registers, steps) -> None:
     x, *starts = (registers.load(k, lanes=TARGET.lanes) for k in range(CHAINS + 1))
     sums = [Variable(start) for start in starts]

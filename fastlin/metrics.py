@@ -8,12 +8,12 @@ import numpy as np
 from fastlin.design.terms import Terms
 from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats
-from fastlin.model.predictor import Errors, Linear, r_squared
+from fastlin.model.predictor import Errors, LinearPredictor, r_squared
 from fastlin.sources.arrays import as_array
 from fastlin.sources.chunk import Schema, default_names
 from fastlin.sources.roles import Request
 from fastlin.sources.scan import open_source
-from fastlin.stats.mean_variance import sample_inputs, settle
+from fastlin.stats.mean_variance import choose_shift, sample_inputs
 
 GROUP = 16  # targets scored together: the kernel's work grows with the square
 
@@ -46,9 +46,9 @@ def r2_score(y: Any, predicted: Any, sample_weight: Any = None) -> float:
         terms, shift = Terms(schema, 1, False), np.zeros(2 * len(targets))
         # Both sides share a shift, so an offset costs no digits.
         for chunk in itertools.islice(source, 1):
-            settled = settle(terms, shift, sample_inputs(chunk, terms, shift))
+            settled = choose_shift(terms, shift, sample_inputs(chunk, terms, shift))
             shift = np.tile(settled[len(targets) :], 2)
-        identity = Linear(terms, shift, np.eye(len(targets), len(targets) + 1, 1))
+        identity = LinearPredictor(terms, shift, np.eye(len(targets), len(targets) + 1, 1))
         scores.append(scores_of(identity.total_errors(source)))
     return float(np.concatenate(scores).mean())
 

@@ -14,7 +14,7 @@ import pytest
 import fastlin
 from fastlin.kernels import outer_tiles as outer
 from fastlin.kernels import simd, tiles
-from fastlin.kernels.jit import helper
+from fastlin.kernels.jit import inline
 from fastlin.kernels.packing.loads import DTYPES
 from fastlin.linalg.cholesky import Cholesky
 from fastlin.linalg.double_double import DD
@@ -92,7 +92,7 @@ def test_dot_and_combine_tiles(target, rng):
 )
 def test_tile_compiles_to_each_targets_own_fma(target, triple, cpu, instruction):
     tile = tiles.make_gram_tile(target, False)
-    compiled = helper(lambda p, norms, sums, i, j, h, n: tile(p, norms, sums, i, j, h, n, 0, 0))
+    compiled = inline(lambda p, norms, sums, i, j, h, n: tile(p, norms, sums, i, j, h, n, 0, 0))
     compiled.compile("f8[:, ::1], f8[::1], f8[:, :, ::1], i8, i8, i8, i8")
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
@@ -197,9 +197,9 @@ def test_outer_and_solve_tiles(target, rng):
     gram, solve = outer.make_outer_tile(target), outer.make_solve_tile(target)
 
     @numba.njit
-    def multiply(panel, flipped, sums, height):
-        outer.flip(panel, flipped, 4, 24)
-        gram(panel, flipped, sums, 28, 4, height, 24, 0, 0)
+    def multiply(panel, transposed, sums, height):
+        outer.transpose(panel, transposed, 4, 24)
+        gram(panel, transposed, sums, 28, 4, height, 24, 0, 0)
 
     @numba.njit
     def substitute(factor, x):

@@ -128,10 +128,10 @@ def test_a_bad_file_is_named_with_its_cause(write, message, tmp_path):
 
 
 @given(st.integers(0, 2**32), st.integers(1, 255))
-def test_a_changed_byte_is_caught_or_harmless(tmp_path_factory, position, flip):
+def test_a_changed_byte_is_caught_or_harmless(tmp_path_factory, position, transpose):
     content = bytearray((SAVED / "Ridge.npz").read_bytes())
     path = tmp_path_factory.mktemp("fuzz") / "m.npz"
-    content[position % len(content)] ^= flip
+    content[position % len(content)] ^= transpose
     path.write_bytes(content)
     try:
         fine = (

@@ -6,7 +6,7 @@ from fastlin.design.terms import Terms
 from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.packing.loads import loader
-from fastlin.kernels.packing.pack import SPARE, Feed
+from fastlin.kernels.packing.pack import SPARE, PackArgs
 from fastlin.kernels.tiles import COMBINE_STEP, ROW_STEP, STRIP
 from fastlin.runtime.memory import private_zeros
 from fastlin.sources.chunk import Array, Chunk, width
@@ -15,7 +15,7 @@ _IN_TURN, _NO_CODES = np.empty(0, np.int64), np.empty((0, 0), np.int64)
 SHORT = 30_000  # cells
 
 
-class Feeder:
+class Packer:
     """Describes a chunk to the kernels, and gives each thread its own panel.
 
     The kernels see only addresses, so this object keeps the chunk's memory alive. If `collapsed`,
@@ -57,10 +57,10 @@ class Feeder:
         # Terms must not share cache sets.
         self.pitch = round_up(self.block, COMBINE_STEP) + ROW_STEP
 
-    def feed(self) -> Feed:
+    def args(self) -> PackArgs:
         """Return the description, with new room for one thread."""
         visited = np.empty((2, self.pitch + SPARE), np.int64)
-        return Feed(
+        return PackArgs(
             self.arrays,
             self.order,
             self.codes,
@@ -90,7 +90,7 @@ class Feeder:
 
 
 def as_table(arrays: list[list[int]]) -> Ints:
-    """Return the rows of `Feed.arrays` as the kernels take them."""
+    """Return the rows of `PackArgs.arrays` as the kernels take them."""
     return np.array(arrays, np.int64) if arrays else _NO_CODES
 
 
@@ -100,7 +100,7 @@ def round_up(n: int, multiple: int) -> int:
 
 
 def _locate(arrays: list[Array], place: int, collapse: bool = False) -> list[list[int]]:
-    """Return the rows of `Feed.arrays`. A frame's columns are rejoined if they interleave."""
+    """Return the rows of `PackArgs.arrays`. A frame's columns are rejoined if they interleave."""
     table: list[list[int]] = []
     continues = None  # the address, stride and loader of a column that would extend the last row
     for array in arrays:

@@ -3,8 +3,8 @@
 from typing import Any, Self
 
 from fastlin.errors import DataError
-from fastlin.estimators.regressor import Fit, Regressor
-from fastlin.model.objective import Objective, Training
+from fastlin.estimators.regressor import FitState, Regressor
+from fastlin.model.objective import Objective, SumsOfSquares
 from fastlin.moments import Moments
 from fastlin.runtime.settings import Settings
 from fastlin.solvers.dual import LEAST_COLUMNS, Dual
@@ -57,7 +57,7 @@ class ExactRegressor(Regressor):
         return Moments(n_jobs=self.n_jobs, progress=self.progress)._with(gram)
 
     @property
-    def _training(self) -> Training:
+    def _training(self) -> SumsOfSquares:
         with Settings(self.n_jobs):
             training = self._solution.training
         assert training
@@ -87,7 +87,7 @@ class _OneAlpha(ExactRegressor):
                     return self
                 gram = gather(source, *expansion)
             gram = require_rows(gram)
-            self._learnt = Fit.of(gram, solve(gram, objective))
+            self._learnt = FitState.of(gram, solve(gram, objective))
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -105,7 +105,7 @@ class _OneAlpha(ExactRegressor):
                 gram = gather(source, *self._expansion(), before)
         if gram:
             objective.by_alpha(gram.terms.n_targets)
-            self._learnt = Fit.of(gram, objective)
+            self._learnt = FitState.of(gram, objective)
         return self
 
     def _solve(self, gram: Gram, objective: Objective) -> Any:
@@ -205,7 +205,7 @@ class Ridge(_OneAlpha):
         self.n_jobs, self.progress = n_jobs, progress
 
 
-def _fit_wide(source: Source, objective: Objective) -> Fit | None:
+def _fit_wide(source: Source, objective: Objective) -> FitState | None:
     """Return the fit through the dual, if the data is in memory and has more columns than rows."""
     n_rows, n_columns = source.shape if len(source.shape) == 2 else (0, 0)
     if not n_rows or n_columns <= max(n_rows, LEAST_COLUMNS):
@@ -213,4 +213,4 @@ def _fit_wide(source: Source, objective: Objective) -> Fit | None:
     chunks = list(source)
     if chunks[0].categories or not (solution := (dual := Dual(chunks, objective)).solve()):
         return None
-    return Fit(dual.terms, dual.n_rows, 0, None, solution)
+    return FitState(dual.terms, dual.n_rows, 0, None, solution)

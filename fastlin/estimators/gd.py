@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlin import parameters
 from fastlin.errors import DataError
-from fastlin.estimators.regressor import Fit, Regressor
+from fastlin.estimators.regressor import FitState, Regressor
 from fastlin.kernels.jit import Floats
 from fastlin.moments import Moments
 from fastlin.solvers.descent import epochs as descent
@@ -85,7 +85,7 @@ class GDRegressor(Regressor):
         with self._settings():
             state, training = descent.descend(source, plan, n_rows)
         solution = descent.solution_of(state, plan.objective)
-        solution.measured, self._learnt = training, Fit.of(state, solution)
+        solution.measured, self._learnt = training, FitState.of(state, solution)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -94,7 +94,7 @@ class GDRegressor(Regressor):
         with self._settings():
             state = descent.resume(source, plan, self._descent if self._learnt else None)
         if state:
-            self._learnt = Fit.of(state, plan.objective)
+            self._learnt = FitState.of(state, plan.objective)
         return self
 
     @property

@@ -16,7 +16,7 @@ from fastlin.errors import not_fitted
 from fastlin.estimators.protocol import Parameterised
 from fastlin.kernels.jit import Floats
 from fastlin.metrics import scores_of
-from fastlin.model.objective import Objective, Solution
+from fastlin.model.objective import FittedModel, Objective
 from fastlin.runtime import blas
 from fastlin.runtime.settings import Settings
 from fastlin.sources.chunk import Label, Schema
@@ -33,19 +33,19 @@ if TYPE_CHECKING:
 
 
 @dataclass(eq=False)
-class Fit:
+class FitState:
     """All that an estimator has learnt. A call replaces it whole, or fails and leaves it."""
 
     terms: Terms
     n_rows: int
     n_dropped: int
     state: State | None  # what `partial_fit` continues from
-    result: Solution | Callable[[], Solution]  # or how to solve, once a result is asked for
+    result: FittedModel | Callable[[], FittedModel]  # or how to solve, once a result is asked for
 
     @staticmethod
-    def of(state: State, result: Solution | Callable[[], Solution]) -> Fit:
+    def of(state: State, result: FittedModel | Callable[[], FittedModel]) -> FitState:
         """Return the fit that a state stands for."""
-        return Fit(state.terms, state.n_rows, state.n_dropped, state, result)
+        return FitState(state.terms, state.n_rows, state.n_dropped, state, result)
 
 
 class Regressor(Parameterised, Saveable):
@@ -56,7 +56,7 @@ class Regressor(Parameterised, Saveable):
     interaction_only: bool
     n_jobs: int | None
     progress: bool | str
-    _learnt: Fit | None = None
+    _learnt: FitState | None = None
 
     def predict(self, X: Any) -> Any:
         """Return one prediction for each row of an array, table or scan.
@@ -196,7 +196,7 @@ class Regressor(Parameterised, Saveable):
 
     def _encode(self, encoder: Encoder) -> Header:
         fit = self._fitted
-        solved = isinstance(fit.result, Solution)
+        solved = isinstance(fit.result, FittedModel)
         header = {
             "n_rows": fit.n_rows,
             "n_dropped": fit.n_dropped,
@@ -205,16 +205,16 @@ class Regressor(Parameterised, Saveable):
         }
         return header if solved else {**header, "pending": fit.result._asdict()}
 
-    def _decode(self, header: Header, decoder: Decoder) -> Fit:
+    def _decode(self, header: Header, decoder: Decoder) -> FitState:
         state = decoder.state(header["state"]) if header["state"] else None
         if not header["model"]:
-            return Fit.of(state, decoder.pending(header["pending"]))
+            return FitState.of(state, decoder.pending(header["pending"]))
         solution = decoder.solution(header["model"])
         counts = int(header["n_rows"]), int(header["n_dropped"])
-        return Fit(solution.linear.terms, *counts, state, solution)
+        return FitState(solution.linear.terms, *counts, state, solution)
 
     @property
-    def _fitted(self) -> Fit:
+    def _fitted(self) -> FitState:
         if self._learnt is None:
             raise not_fitted(
                 f"this {type(self).__name__} is not fitted yet. Call fit or partial_fit first"
@@ -222,9 +222,9 @@ class Regressor(Parameterised, Saveable):
         return self._learnt
 
     @property
-    def _solution(self) -> Solution:
+    def _solution(self) -> FittedModel:
         fit = self._fitted
-        if not isinstance(result := fit.result, Solution):
+        if not isinstance(result := fit.result, FittedModel):
             if not fit.n_rows:
                 raise not_fitted(
                     f"this {type(self).__name__} has seen no rows of positive weight yet"

@@ -8,7 +8,7 @@ import numpy as np
 from fastlin import parameters
 from fastlin.errors import DataError
 from fastlin.estimators.exact import ExactRegressor
-from fastlin.estimators.regressor import Fit
+from fastlin.estimators.regressor import FitState
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.model.objective import Search
 from fastlin.moments import Moments
@@ -77,13 +77,13 @@ class RidgeCV(ExactRegressor):
                 source.require_passes("cv='loo'")
                 gram = require_rows(gather(source, max(grid.degrees), self._interaction_only()))
                 solution = leave_one_out(source, gram, grid)
-                self._learnt = Fit(gram.terms, gram.n_rows, gram.n_dropped, None, solution)
+                self._learnt = FitState(gram.terms, gram.n_rows, gram.n_dropped, None, solution)
                 return self
             if folds is None and not np.isscalar(self.cv):
                 folds = _labels(self.cv, X, y, self._open_to_fit(X, y, sample_weight).n_rows)
                 untested = -1
             state = require_rows(self._gather(X, y, sample_weight, folds, grid, None))
-            self._learnt = Fit.of(state, k_fold(state, grid, untested))
+            self._learnt = FitState.of(state, k_fold(state, grid, untested))
         return self
 
     def partial_fit(
@@ -100,7 +100,7 @@ class RidgeCV(ExactRegressor):
         assert before is None or isinstance(before, Folds)
         with self._settings():
             if state := self._gather(X, y, sample_weight, folds, grid, before):
-                self._learnt = Fit.of(state, grid)
+                self._learnt = FitState.of(state, grid)
         return self
 
     @property

@@ -9,7 +9,7 @@ from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats
 from fastlin.linalg.double_double import DD
 from fastlin.linalg.ldl import PivotedLDL
-from fastlin.model.objective import Solution
+from fastlin.model.objective import FittedModel
 from fastlin.solvers.normal import NormalEquations
 from fastlin.sources.chunk import Array, Chunk
 
@@ -23,7 +23,7 @@ class Inference:
     user's terms. So neither an offset nor a column's units can change a test.
     """
 
-    def __init__(self, solution: Solution, purpose: str) -> None:
+    def __init__(self, solution: FittedModel, purpose: str) -> None:
         if not supports_inference(solution):
             raise DataError(
                 f"{purpose} needs an unpenalised exact fit, from more rows than columns. "
@@ -90,7 +90,7 @@ class Inference:
         return np.concatenate(norms)
 
 
-def supports_inference(solution: Solution) -> bool:
+def supports_inference(solution: FittedModel) -> bool:
     """Tell whether standard errors would mean what they seem to."""
     return solution.gram is not None and not any(solution.objective.alpha)
 

@@ -11,14 +11,14 @@ from fastlin.inference.classical import Inference, critical_value, supports_infe
 from fastlin.inference.robust import LEVERAGE_POWERS, Meat, sandwich
 from fastlin.inference.summary import Summaries, Summary
 from fastlin.kernels.jit import Floats, Ints
-from fastlin.model.objective import Solution
+from fastlin.model.objective import FittedModel
 from fastlin.solvers.normal import NormalEquations
 from fastlin.solvers.ridge_path import effective_df
 from fastlin.sources.source import Source
 
 
 def summarise(
-    solution: Solution,
+    solution: FittedModel,
     method: str,
     counts: tuple[int, int],
     level: float,
@@ -54,7 +54,7 @@ def summarise(
 
 
 def _describe(
-    solution: Solution, target: int, method: str, counts: tuple[int, int], level: float
+    solution: FittedModel, target: int, method: str, counts: tuple[int, int], level: float
 ) -> Summary:
     """Return the summary with no inference: coefficients and the quality of the fit."""
     terms, shown, training = solution.linear.terms, _shown(solution), solution.training
@@ -140,7 +140,7 @@ def _wald(inference: Inference, target: int, matrix: Floats, df_model: int) -> f
     return float(((effects @ vectors) ** 2 / values).sum() / df_model)
 
 
-def _shown(solution: Solution) -> Ints:
+def _shown(solution: FittedModel) -> Ints:
     if solution.objective.fit_intercept or solution.objective.standardize:
         return np.concatenate(([0], solution.shown))
     return solution.shown

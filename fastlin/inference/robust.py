@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlin.design.packer import Feeder
+from fastlin.design.packer import Packer
 from fastlin.errors import DataError
 from fastlin.inference.classical import Inference
 from fastlin.kernels.groups import sum_by_group
@@ -121,15 +121,15 @@ def _weighted(segment: Chunk, weights: Floats) -> Chunk:
 def _cluster_scores(segment: Chunk, weights: Floats, gram: Gram) -> tuple[list[Label], Floats]:
     assert segment.groups
     labels, groups = segment.groups.labels, np.ascontiguousarray(segment.groups.indices)
-    feeder = Feeder(segment, gram.terms, gram.shift)
+    packer = Packer(segment, gram.terms, gram.shift)
 
     def task(slices: threads.Slices) -> Floats:
-        feed, table = feeder.feed(), np.zeros((len(labels), gram.terms.size))
+        args, table = packer.args(), np.zeros((len(labels), gram.terms.size))
         for first, last in slices:
-            sum_by_group(feed, first, last, groups, table)
+            sum_by_group(args, first, last, groups, table)
         return table
 
-    scores = np.sum(threads.share(task, feeder.rows, 3 * gram.terms.n_dense, data=True), axis=0)
+    scores = np.sum(threads.share(task, packer.rows, 3 * gram.terms.n_dense, data=True), axis=0)
     present = np.flatnonzero(np.bincount(segment.in_use(groups), weights))
     return [labels[k] for k in present.tolist()], scores[present]
 

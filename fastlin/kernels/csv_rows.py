@@ -6,8 +6,8 @@ the fields of every row, 64 bytes at a time.
 
 from llvmlite import ir
 
-from fastlin.kernels.jit import OutBytes, OutIndices, helper, kernel
-from fastlin.kernels.simd import I64, Array, Code, Value, emitted
+from fastlin.kernels.jit import OutBytes, OutIndices, inline, kernel
+from fastlin.kernels.simd import I64, Array, Code, Value, intrinsic
 
 WORD = 64  # the buffer must be readable this far past its text
 QUOTE, SPACE, TAB, RETURN = b'" \t\r'
@@ -65,7 +65,7 @@ def check_records(
     return OPEN_QUOTE if quoted else FINE, line, fields, rows, kept, start
 
 
-@helper
+@inline
 def _row_end(text: OutBytes, start: int, end: int, separator: int, fields: int, wanted: int) -> int:
     """Return where a row's wanted fields end: at `start` if it is blank, and -1 if it is ragged."""
     at, left = end - 1, fields
@@ -85,7 +85,7 @@ def _row_end(text: OutBytes, start: int, end: int, separator: int, fields: int, 
     return start
 
 
-@helper
+@inline
 def _gap(
     text: OutBytes, at: int, outward: int, start: int, size: int, separator: int, newline: int
 ) -> int:
@@ -105,7 +105,7 @@ def _gap(
     return abs(edge - at) - 1
 
 
-@helper
+@inline
 def _widen_quotes(text: OutBytes, start: int, end: int, separator: int) -> None:
     """Move quotes outside their padding, where parsers expect them."""
     at, quoted = start, False
@@ -119,7 +119,7 @@ def _widen_quotes(text: OutBytes, start: int, end: int, separator: int) -> None:
         at += 1
 
 
-@emitted
+@intrinsic
 def _matches(code: Code, text: Array, at: Value, byte: Value) -> Value:
     """Return a bit for each of the 64 bytes from `at`, set where it equals `byte`."""
     builder = code.builder
@@ -130,6 +130,6 @@ def _matches(code: Code, text: Array, at: Value, byte: Value) -> Value:
     )
 
 
-@emitted
+@intrinsic
 def _count_bits(code: Code, bits: Value) -> Value:
     return code.call("ctpop", bits)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.kernels.jit import OutMatrix, OutVector, apart, helper, kernel, reduction
-from fastlin.kernels.packing.pack import Feed, pack, whole_steps
+from fastlin.kernels.jit import OutMatrix, OutVector, inline, kernel, noinline, reduction
+from fastlin.kernels.packing.pack import PackArgs, pack, whole_steps
 from fastlin.kernels.predict import combine
 from fastlin.kernels.tiles import DOT_HEIGHT, STRIP, dot_tile
 from fastlin.kernels.vectors import axpy, dot, weighted_sums
@@ -41,14 +41,16 @@ class Walk(NamedTuple):
 
 
 @kernel
-def descend(feed: Feed, first: int, last: int, finish: bool, walk: Walk, values: OutMatrix) -> None:
+def descend(
+    args: PackArgs, first: int, last: int, finish: bool, walk: Walk, values: OutMatrix
+) -> None:
     """Take a step for each batch of the rows `first:last`. A short batch waits, unless `finish`."""
-    for start in range(first, last, feed.block):
-        top, n_rows = 0, min(feed.block, last - start)
-        pack(feed, start, n_rows)
+    for start in range(first, last, args.block):
+        top, n_rows = 0, min(args.block, last - start)
+        pack(args, start, n_rows)
         while top < n_rows:
             rows = min(walk.batch - int(walk.counts[PENDING]), n_rows - top)
-            _add_gradients(feed, top, rows, walk, values)
+            _add_gradients(args, top, rows, walk, values)
             top += rows
             walk.counts[PENDING] += rows
             if walk.counts[PENDING] == walk.batch:
@@ -57,37 +59,37 @@ def descend(feed: Feed, first: int, last: int, finish: bool, walk: Walk, values:
         _step(walk)
 
 
-@helper
-def _add_gradients(feed: Feed, top: int, rows: int, walk: Walk, values: OutMatrix) -> None:
+@inline
+def _add_gradients(args: PackArgs, top: int, rows: int, walk: Walk, values: OutMatrix) -> None:
     """Add the gradients of the packed rows from `top` on."""
-    panel, weights, n_targets = feed.panel, feed.panel[feed.weights, top:], len(walk.average)
+    panel, weights, n_targets = args.panel, args.panel[args.weights, top:], len(walk.average)
     padded, n_backward = whole_steps(rows), len(walk.gradients)
-    combine(feed, walk.vectors, top, rows, values)
+    combine(args, walk.vectors, top, rows, values)
     for v in range(len(walk.squares)):
-        residual, target = values[v], panel[feed.n_dense + v % n_targets, top:]
+        residual, target = values[v], panel[args.n_dense + v % n_targets, top:]
         for r in range(rows):
             residual[r] -= target[r]
         walk.squares[v] += weighted_sums(residual, weights, 0.0, rows)[1]
-    for r in range(rows if feed.weights else 0):
+    for r in range(rows if args.weights else 0):
         walk.squares[0] += np.nan if weights[r] < 0.0 else 0.0
     for v in range(n_backward):
-        for r in range(rows if feed.weights else 0):
+        for r in range(rows if args.weights else 0):
             values[v, r] *= weights[r]
         values[v, rows:padded] = 0.0
-    for j in range(feed.n_dense, min(feed.n_packed, feed.n_dense + STRIP - 1)):
+    for j in range(args.n_dense, min(args.n_packed, args.n_dense + STRIP - 1)):
         panel[j, top : top + rows] = 0.0  # the last strip reaches into the targets
     height = 2 if n_backward % DOT_HEIGHT == 1 else DOT_HEIGHT
-    for j in range(0, feed.n_dense, STRIP):
+    for j in range(0, args.n_dense, STRIP):
         for v in range(0, n_backward, height):
             dot_tile(values, panel, walk.gradients, v, j, min(height, n_backward - v), top, padded)
-    for c in range(len(feed.codes)):
+    for c in range(len(args.codes)):
         for r in range(rows):
-            level = np.uint64(feed.codes[c, np.uint64(feed.visited[top + r])])
+            level = np.uint64(args.codes[c, np.uint64(args.visited[top + r])])
             for v in range(n_backward):
                 walk.gradients[v, level] += values[v, r]
 
 
-@apart
+@noinline
 def _step(walk: Walk) -> None:
     walk.counts[STEPS] += 1
     if walk.rule == PROPOSE:
@@ -99,7 +101,7 @@ def _step(walk: Walk) -> None:
     walk.counts[PENDING] = 0
 
 
-@helper
+@inline
 def _precondition(walk: Walk, v: int, scale: float, keep: float, loss: float) -> float:
     """Put vector `v`'s preconditioned gradient in `walk.step`, and return the curvature it shows.
 
@@ -118,7 +120,7 @@ def _precondition(walk: Walk, v: int, scale: float, keep: float, loss: float) ->
     return pushed / bent if bent > 0.0 else 0.0
 
 
-@helper
+@inline
 def _propose(walk: Walk) -> None:
     """Step towards the Newton direction: `d -= eta * (H_B d + g)`."""
     k, n, steps = len(walk.average), len(walk.step), walk.counts[STEPS]
@@ -134,7 +136,7 @@ def _propose(walk: Walk) -> None:
             average[j] += proposal[j]
 
 
-@helper
+@inline
 def _textbook(walk: Walk) -> None:
     scale = 1.0 / walk.counts[PENDING]
     for t in range(len(walk.average)):
@@ -146,7 +148,7 @@ def _textbook(walk: Walk) -> None:
             gradient[j] = 0.0
 
 
-@helper
+@inline
 def _online(walk: Walk) -> None:
     """Take an averaged step. Its size comes from the features alone, so that it has no bias."""
     k, n, steps = len(walk.average), len(walk.step), walk.counts[STEPS]

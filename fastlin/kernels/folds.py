@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastlin.kernels.jit import OutIndexTable, helper, kernel
+from fastlin.kernels.jit import OutIndexTable, inline, kernel
 
 
 @kernel
@@ -21,7 +21,7 @@ def deal(seed: int, start: int, rows: OutIndexTable, first: int, last: int) -> N
             rows[other, h] = position - start
 
 
-@helper
+@inline
 def _mix(counter: np.uint64) -> np.uint64:
     """Return the output of SplitMix64 (Steele, Lea and Flood) for a counter."""
     z = counter * np.uint64(0x9E3779B97F4A7C15)

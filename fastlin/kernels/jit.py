@@ -58,20 +58,20 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     return typing.cast(Callable[P, R], call)
 
 
-def helper(function: Callable[P, R], **options: Any) -> Callable[P, R]:
+def inline(function: Callable[P, R], **options: Any) -> Callable[P, R]:
     """Compile a function that only kernels call. It is inlined, as records are dear to pass."""
     settings: dict[str, Any] = {**_OPTIONS, "forceinline": True, **options}
     return numba.njit(**settings, no_cpython_wrapper=True)(function)  # type: ignore[call-overload]
 
 
-def apart(function: Callable[P, R]) -> Callable[P, R]:
+def noinline(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a helper that is not inlined, which spares its registers and compile time."""
-    return helper(function, forceinline=False)
+    return inline(function, forceinline=False)
 
 
 def reduction(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a helper whose sums may be reordered, so that they vectorise."""
-    return helper(function, fastmath={"reassoc", "contract"})
+    return inline(function, fastmath={"reassoc", "contract"})
 
 
 def routine(body: Any, name: str) -> int:

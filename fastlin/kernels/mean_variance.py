@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from fastlin.kernels.jit import Index, OutMatrix, OutVector, Vector, helper, kernel
-from fastlin.kernels.packing.pack import Feed, pack
+from fastlin.kernels.jit import Index, OutMatrix, OutVector, Vector, inline, kernel
+from fastlin.kernels.packing.pack import PackArgs, pack
 from fastlin.kernels.vectors import UNDERFLOW, dot, weighted_sums
 
 # How many standard deviations a shift may lie from the mean. Powers magnify the distance.
@@ -17,7 +17,7 @@ SLACK, POLYNOMIAL_SLACK = 4.0, 0.5
 
 
 @kernel
-def settle(
+def choose_shift(
     shift: Vector,
     weight: float,
     mean: Vector,
@@ -40,26 +40,26 @@ def settle(
 
 
 @kernel
-def describe(feed: Feed, first: int, last: int, stats: OutMatrix) -> None:
+def describe(args: PackArgs, first: int, last: int, stats: OutMatrix) -> None:
     """Merge the rows `first:last` into the statistics of every packed term."""
-    for top in range(first, last, feed.block):
-        rows = min(feed.block, last - top)
-        pack(feed, top, rows)
-        absorb(feed, rows, np.int64(0), stats)
+    for top in range(first, last, args.block):
+        rows = min(args.block, last - top)
+        pack(args, top, rows)
+        absorb(args, rows, np.int64(0), stats)
 
 
-@helper
-def absorb(feed: Feed, rows: int, start: Index, stats: OutMatrix) -> None:
+@inline
+def absorb(args: PackArgs, rows: int, start: Index, stats: OutMatrix) -> None:
     """Merge the panel's terms from `start` on into `stats`. A bad weight leaves NaN."""
-    weights, heaviest, weight = feed.panel[feed.weights], 0, float(rows)
-    if feed.weights:
-        weight = dot(weights, feed.panel[0], rows)
+    weights, heaviest, weight = args.panel[args.weights], 0, float(rows)
+    if args.weights:
+        weight = dot(weights, args.panel[0], rows)
         for r in range(rows):
             heaviest = r if weights[r] > weights[heaviest] else heaviest
             weight = np.nan if weights[r] < 0.0 else weight
-    for j in range(feed.n_packed - start):
+    for j in range(args.n_packed - start):
         # Deviations from one of the values are exactly zero for a constant.
-        values: OutVector = feed.panel[start + j]
+        values: OutVector = args.panel[start + j]
         first, second = weighted_sums(values, weights, values[heaviest], rows)
         if second == 0.0:
             for r in range(rows):

@@ -1,13 +1,13 @@
 """Register tiles that add outer products, for many terms.
 
-One operand is *flipped*: a few terms wide, with a row for each sample, so that vectors run across
+One operand is transposed: a few terms wide, with a row for each sample, so that vectors run across
 the terms. Such a tile has no lanes to sum, and loads less for each FMA than a grid of dot products.
 """
 
 import itertools
 from typing import Any
 
-from fastlin.kernels.simd import TARGET, Array, Code, Target, Value, Variable, emitted
+from fastlin.kernels.simd import TARGET, Array, Code, Target, Value, Variable, intrinsic
 from fastlin.kernels.tiles import STRIP, flush
 
 Cells = dict[tuple[int, int], Variable]
@@ -21,7 +21,7 @@ def outer_shape(target: Target) -> tuple[int, int]:
 
 
 def make_outer_tile(target: Target) -> Any:
-    """Generate the Gram tile for `panel[i:i+height] @ flipped`, whose terms start at `j`.
+    """Generate the Gram tile for `panel[i:i+height] @ transposed`, whose terms start at `j`.
 
     It prefetches `ahead` as the other Gram tiles do, and the terms and sums of the tile below it.
     """
@@ -30,7 +30,7 @@ def make_outer_tile(target: Target) -> Any:
     def outer_tile(
         code: Code,
         panel: Array,
-        flipped: Array,
+        transposed: Array,
         sums: Array,
         i: Value,
         j: Value,
@@ -50,19 +50,20 @@ def make_outer_tile(target: Target) -> Any:
                 for line in range(0, 8 * height * target.lanes, 64):
                     code.prefetch(below + r * (8 * height) + line)
                 for s in range(target.lanes):
-                    _add_outer_product(code, cells, panel, i, flipped, r + s)
+                    _add_outer_product(code, cells, panel, i, transposed, r + s)
             for (a, b), cell in cells.items():
                 for k in range(0, length, STRIP):
                     strip = cell.value.shuffle(cell.value, range(k, k + STRIP))
                     flush(sums, i + a, j + b + k, strip)
 
-    return emitted(outer_tile)
+    return intrinsic(outer_tile)
 
 
 def make_solve_tile(target: Target) -> Any:
-    """Generate `x[i:i+STRIP] -= factor[i:i+STRIP, start:stop] @ x[start:stop]`, for a flipped `x`.
+    """Generate `x[i:i+STRIP] -= factor[i:i+STRIP, start:stop] @ x[start:stop]`.
 
-    Unless the mode is `UPDATE`, it goes on to substitute through the factor's diagonal block.
+    `x` has a column for each right-hand side. Unless the mode is `UPDATE`, the tile goes on to
+    substitute through the factor's diagonal block.
     """
     length, width = outer_shape(target)
 
@@ -86,17 +87,17 @@ def make_solve_tile(target: Target) -> Any:
         for (a, b), cell in cells.items():
             x.store(i + a, b, value=cell.value)
 
-    return emitted(solve_tile)
+    return intrinsic(solve_tile)
 
 
-@emitted
-def flip(code: Code, panel: Array, flipped: Array, j: Value, rows: Value) -> None:
-    """Set `flipped[:rows]` to the transpose of as many terms as it has columns, from `j` on."""
-    with code.loop(flipped.shape[1], STRIP) as b, code.loop(rows, 2) as r:
+@intrinsic
+def transpose(code: Code, panel: Array, transposed: Array, j: Value, rows: Value) -> None:
+    """Set `transposed[:rows]` to the transpose of as many terms as it has columns, from `j` on."""
+    with code.loop(transposed.shape[1], STRIP) as b, code.loop(rows, 2) as r:
         pairs = [panel.load(j + b + k, r, lanes=2) for k in range(STRIP)]
         even, odd = (pairs[k].shuffle(pairs[k + 2], range(4)) for k in (0, 1))
         for s in (0, 1):
-            flipped.store(r + s, b, value=even.shuffle(odd, (s, s + 4, s + 2, s + 6)))
+            transposed.store(r + s, b, value=even.shuffle(odd, (s, s + 4, s + 2, s + 6)))
 
 
 def _zeros(code: Code, target: Target, height: int) -> Cells:
@@ -106,11 +107,11 @@ def _zeros(code: Code, target: Target, height: int) -> Cells:
 
 
 def _add_outer_product(
-    code: Code, cells: Cells, terms: Array, i: Value, flipped: Array, r: Value
+    code: Code, cells: Cells, terms: Array, i: Value, transposed: Array, r: Value
 ) -> None:
     for (a, b), cell in cells.items():  # LLVM merges the repeated loads
         length = cell.value.lanes
-        down, across = terms.load(i + a, r).splat(length), flipped.load(r, b, lanes=length)
+        down, across = terms.load(i + a, r).splat(length), transposed.load(r, b, lanes=length)
         cell.value = code.call("fmuladd", down, across, cell.value)
 
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.kernels.jit import Index, Matrix, OutIndexTable, OutMatrix, OutVector, helper, kernel
+from fastlin.kernels.jit import Index, Matrix, OutIndexTable, OutMatrix, OutVector, inline, kernel
 from fastlin.kernels.mean_variance import absorb
-from fastlin.kernels.packing.pack import Feed, pack, read
+from fastlin.kernels.packing.pack import PackArgs, pack, read
 from fastlin.kernels.tiles import COUNTS, combine_tile
 from fastlin.kernels.vectors import dot, weighted_sums
 
@@ -23,7 +23,7 @@ class Collapse(NamedTuple):
 
 @kernel
 def predict(
-    feed: Feed,
+    args: PackArgs,
     first: int,
     last: int,
     features: Collapse,
@@ -33,10 +33,10 @@ def predict(
 ) -> bool:
     """Write the predictions for the rows `first:last` to `out`. Tell if all are finite."""
     check = 0.0
-    for top in range(first, last, feed.block):
-        rows = min(feed.block, last - top)
-        _evaluate(feed, top, rows, features, coef, values)
-        check += 0.0 * dot(values[0], feed.panel[0], rows)
+    for top in range(first, last, args.block):
+        rows = min(args.block, last - top)
+        _evaluate(args, top, rows, features, coef, values)
+        check += 0.0 * dot(values[0], args.panel[0], rows)
         block = out[(top - first) * len(coef) :]
         if len(coef) == 1:
             for r in range(rows):
@@ -50,7 +50,7 @@ def predict(
 
 @kernel
 def squared_errors(
-    feed: Feed,
+    args: PackArgs,
     first: int,
     last: int,
     features: Collapse,
@@ -60,41 +60,41 @@ def squared_errors(
     stats: OutMatrix,
 ) -> None:
     """Add the rows' weighted squared residuals to `rss`, and merge their targets into `stats`."""
-    for top in range(first, last, feed.block):
-        rows = min(feed.block, last - top)
-        _evaluate(feed, top, rows, features, coef, values)
+    for top in range(first, last, args.block):
+        rows = min(args.block, last - top)
+        _evaluate(args, top, rows, features, coef, values)
         for k in range(len(coef)):
-            residual, target = values[k], feed.panel[feed.n_dense + k]
+            residual, target = values[k], args.panel[args.n_dense + k]
             for r in range(rows):
                 residual[r] -= target[r]
-            rss[k] += weighted_sums(residual, feed.panel[feed.weights], 0.0, rows)[1]
-        absorb(feed, rows, feed.n_dense, stats)
+            rss[k] += weighted_sums(residual, args.panel[args.weights], 0.0, rows)[1]
+        absorb(args, rows, args.n_dense, stats)
 
 
-@helper
+@inline
 def _evaluate(
-    feed: Feed, top: int, rows: int, features: Collapse, coef: Matrix, values: OutMatrix
+    args: PackArgs, top: int, rows: int, features: Collapse, coef: Matrix, values: OutMatrix
 ) -> None:
-    padded = pack(feed, top, rows)
+    padded = pack(args, top, rows)
     if len(features.arrays):
         for r in range(padded):
-            feed.panel[1, r] = 0.0
-        read(feed, features.arrays, features.shift, features.slopes, rows, True)
-    combine(feed, coef, np.int64(0), rows, values)
+            args.panel[1, r] = 0.0
+        read(args, features.arrays, features.shift, features.slopes, rows, True)
+    combine(args, coef, np.int64(0), rows, values)
 
 
-@helper
-def combine(feed: Feed, coef: Matrix, top: Index, rows: int, values: OutMatrix) -> None:
+@inline
+def combine(args: PackArgs, coef: Matrix, top: Index, rows: int, values: OutMatrix) -> None:
     """Set `values[k, r]` to `coef[k]` times the terms of packed row `top + r`, indicators too."""
     band = BAND_CELLS // rows
-    for first in range(0, feed.n_dense, band):
-        k, last = 0, min(first + band, feed.n_dense)
+    for first in range(0, args.n_dense, band):
+        k, last = 0, min(first + band, args.n_dense)
         while k < len(coef):
             count = max(1, min(len(coef) - k, COUNTS[-1]) // 2 * 2)
-            combine_tile(coef, feed.panel, values, k, count, first, last, top, rows)
+            combine_tile(coef, args.panel, values, k, count, first, last, top, rows)
             k += count
-    for c in range(len(feed.codes)):
+    for c in range(len(args.codes)):
         for r in range(rows):
-            level = np.uint64(feed.codes[c, np.uint64(feed.visited[top + r])])
+            level = np.uint64(args.codes[c, np.uint64(args.visited[top + r])])
             for k in range(len(coef)):
                 values[k, r] += coef[k, level]

@@ -1,6 +1,6 @@
 """A small language for explicit SIMD code, on top of LLVM's vector types.
 
-A function under `@emitted` runs once, at compile time, and its arithmetic writes instructions.
+A function under `@intrinsic` runs once, at compile time, and its arithmetic writes instructions.
 So a Python loop is unrolled, a list of vectors is a set of registers, and `code.loop` is a loop
 in the machine code.
 """
@@ -13,10 +13,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic
 
 T = TypeVar("T")
 F64, I32, I64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
@@ -200,7 +199,7 @@ class Code:
         return Value(self.builder, self.builder.call(function, operands))
 
 
-def emitted(generate: Callable[..., Value | None]) -> Any:
+def intrinsic(generate: Callable[..., Value | None]) -> Any:
     """Turn `generate(code, *arguments)` into a function that kernels call with the arguments.
 
     One that is annotated to return a `Value` returns the type of its first argument, or an
@@ -225,10 +224,10 @@ def emitted(generate: Callable[..., Value | None]) -> Any:
         return (result if returns else types.void)(types.StarArgTuple.from_types(kinds)), codegen
 
     typer.__name__ = generate.__name__
-    return intrinsic(typer)
+    return extending.intrinsic(typer)
 
 
-@emitted
+@intrinsic
 def invoke(code: Code, routine: Value, record: Value) -> None:
     """Call the function at an address, with the address of a tuple."""
     builder, kind = code.builder, ir.FunctionType(ir.VoidType(), [I64])
@@ -236,7 +235,7 @@ def invoke(code: Code, routine: Value, record: Value) -> None:
     builder.call(builder.inttoptr(routine.ir, kind.as_pointer()), [address])
 
 
-@emitted
+@intrinsic
 def address_of(code: Code, array: Array) -> Value:
     """Return where an array starts."""
     return array.address(*[0] * len(array.shape))

@@ -9,7 +9,7 @@ import functools
 import operator
 from typing import Any
 
-from fastlin.kernels.simd import TARGET, Array, Code, Target, Value, Variable, emitted
+from fastlin.kernels.simd import TARGET, Array, Code, Target, Value, Variable, intrinsic
 
 STRIP = 4
 ROW_STEP = 8  # samples are padded with zeros to a multiple of this: whole vectors on every target
@@ -78,7 +78,7 @@ def make_gram_tile(target: Target, precise: bool) -> Any:
                 error = _sum_lanes([low[a, b].value for b in range(STRIP)]) if precise else None
                 flush(sums, i + a, j, part, error)
 
-    return emitted(gram_tile)
+    return intrinsic(gram_tile)
 
 
 def make_dot_tile(target: Target) -> Any:
@@ -108,7 +108,7 @@ def make_dot_tile(target: Target) -> Any:
                 part = _sum_lanes([cell.value for cell in sums[a]])
                 out.store(i + a, j, value=out.load(i + a, j, lanes=STRIP) + part)
 
-    return emitted(dot_tile)
+    return intrinsic(dot_tile)
 
 
 def make_combine_tile(target: Target) -> Any:
@@ -147,7 +147,7 @@ def make_combine_tile(target: Target) -> Any:
                 for (a, s), cell in sums.items():
                     out.store(k + a, r + s, value=cell.value)
 
-    return emitted(combine_tile)
+    return intrinsic(combine_tile)
 
 
 def flush(sums: Array, i: Value, j: Value, part: Value, error: Value | None = None) -> None:

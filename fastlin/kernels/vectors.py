@@ -1,12 +1,12 @@
 """Loops over one vector that LLVM vectorises by itself."""
 
 from fastlin.kernels.jit import OutVector, Vector, reduction
-from fastlin.kernels.simd import Code, Value, emitted
+from fastlin.kernels.simd import Code, Value, intrinsic
 
 UNDERFLOW = 1e-300  # stands in for a sum of squares that is not zero but rounds to it
 
 
-@emitted
+@intrinsic
 def fma(code: Code, a: Value, b: Value, c: Value) -> Value:
     """Return `a * b + c`, rounded once."""
     return code.call("fma", a, b, c)

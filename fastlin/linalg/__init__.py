@@ -1,1 +1,1 @@
-"""Linear algebra in float64 and double-double, with no knowledge of regression."""
+"""LinearPredictor algebra in float64 and double-double, with no knowledge of regression."""

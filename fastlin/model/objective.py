@@ -13,9 +13,9 @@ from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.linalg.basis import BasisChange
 from fastlin.linalg.double_double import DD
-from fastlin.model.predictor import Linear, r_squared
+from fastlin.model.predictor import LinearPredictor, r_squared
 from fastlin.stats.gram import Gram
-from fastlin.stats.mean_variance import Spread
+from fastlin.stats.mean_variance import MeanVariance
 
 
 class Objective(NamedTuple):
@@ -51,7 +51,7 @@ class Penalty:
     own columns, or standardised ones. Without an intercept, the fit is zero at that origin.
     """
 
-    def __init__(self, terms: Terms, shift: Floats, standardized: Spread | None) -> None:
+    def __init__(self, terms: Terms, shift: Floats, standardized: MeanVariance | None) -> None:
         self.terms, self.shift, self.origin = terms, shift, np.zeros(len(shift))
         n, self.scale = terms.n_numeric, np.zeros(terms.size)
         self.scale[1 : terms.n_coef] = 1.0
@@ -79,7 +79,7 @@ class Penalty:
         return self._change.of_moments(DD.of(np.diag(self.scale**2)))
 
 
-class Training(NamedTuple):
+class SumsOfSquares(NamedTuple):
     """How well an exact fit does on its own data, for each target."""
 
     rss: Floats
@@ -102,25 +102,29 @@ class Search(NamedTuple):
 
 
 @dataclass(eq=False)
-class Solution:
+class FittedModel:
     """A fitted model."""
 
     objective: Objective
-    linear: Linear
+    linear: LinearPredictor
     raw: Floats  # for each target, the intercept and then the coefficients of the user's own terms
-    measured: Training | Callable[[], Training] | None = None  # or how to, once it is asked for
+    measured: SumsOfSquares | Callable[[], SumsOfSquares] | None = (
+        None  # or how to, once it is asked for
+    )
     gram: Gram | None = None
     rank: int | None = None  # None until it is needed, if the solve did not reveal it
     search: Search | None = None
 
     @staticmethod
-    def of(objective: Objective, terms: Terms, shift: Floats, residual: DD) -> Solution:
+    def of(objective: Objective, terms: Terms, shift: Floats, residual: DD) -> FittedModel:
         """Make one from rows that hold shifted coefficients, and -1 at their own target."""
         raw = raw_coefficients(objective, terms, shift, residual)
-        return Solution(objective, Linear(terms, shift, residual.hi[:, : terms.n_coef].copy()), raw)
+        return FittedModel(
+            objective, LinearPredictor(terms, shift, residual.hi[:, : terms.n_coef].copy()), raw
+        )
 
     @property
-    def training(self) -> Training | None:
+    def training(self) -> SumsOfSquares | None:
         """How well the model does on its own data, if that is known."""
         if callable(self.measured):
             self.measured = self.measured()

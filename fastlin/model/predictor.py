@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from fastlin.design.packer import Feeder, as_table
+from fastlin.design.packer import Packer, as_table
 from fastlin.design.terms import Terms
 from fastlin.kernels import predict as kernels
 from fastlin.kernels.jit import Floats
@@ -16,7 +16,7 @@ from fastlin.kernels.predict import Collapse
 from fastlin.runtime import threads
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.source import Source, require_rows
-from fastlin.stats.mean_variance import Spread
+from fastlin.stats.mean_variance import MeanVariance
 
 T = TypeVar("T")
 OVERFLOW = "the predictions are too large for float64"
@@ -27,7 +27,7 @@ class Errors(NamedTuple):
     """The weighted sums of squared residuals, and the spread of the targets."""
 
     rss: Floats
-    targets: Spread
+    targets: MeanVariance
 
     def merged(self, other: Errors) -> Errors:
         """Return the errors on both sets of rows."""
@@ -46,7 +46,7 @@ class _Recipe(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Linear:
+class LinearPredictor:
     """A fitted function. `coef` has a row for each target, and acts on the shifted terms.
 
     Raw powers of a column with an offset would cancel, so predictions never use them.
@@ -95,16 +95,16 @@ class Linear:
     def errors(self, chunk: Chunk, overflow: str = OVERFLOW) -> Errors:
         """Return the errors on a chunk, with no array of its length."""
         recipe, k = self._recipe(self.coef), len(self.coef)
-        (feeder, features), coef = self._feeder(chunk, recipe, targets=True), recipe.coef
+        (packer, features), coef = self._packer(chunk, recipe, targets=True), recipe.coef
 
         def task(slices: threads.Slices) -> Errors:
-            feed, values = feeder.feed(), feeder.room(k)
-            rss, stats = feeder.zeros(k), feeder.zeros(3, k)
+            args, values = packer.args(), packer.room(k)
+            rss, stats = packer.zeros(k), packer.zeros(3, k)
             for first, last in slices:
-                kernels.squared_errors(feed, first, last, features, coef, values, rss, stats)
-            return Errors(rss.copy(), Spread.of(stats))
+                kernels.squared_errors(args, first, last, features, coef, values, rss, stats)
+            return Errors(rss.copy(), MeanVariance.of(stats))
 
-        parts = threads.share(task, feeder.rows, self._cost(k), data=True)
+        parts = threads.share(task, packer.rows, self._cost(k), data=True)
         if not all(np.isfinite(part.rss + part.targets.scatter).all() for part in parts):
             chunk.refuse(overflow)
         return functools.reduce(Errors.merged, parts)
@@ -115,7 +115,9 @@ class Linear:
         def work(part: Source) -> Errors:
             zeros = np.zeros(len(self.coef))
             each = (self.errors(chunk, overflow) for chunk in part)
-            return functools.reduce(Errors.merged, each, Errors(zeros, Spread(0.0, zeros, zeros)))
+            return functools.reduce(
+                Errors.merged, each, Errors(zeros, MeanVariance(0.0, zeros, zeros))
+            )
 
         errors = source.reduce(work, Errors.merged)
         require_rows(errors.targets).require_range(self.terms.schema.targets)
@@ -129,27 +131,27 @@ class Linear:
         table[0, 1:], table[1, 1:], coef[0, 1] = self.shift[:n], coef[0, 1 : 1 + n], 1.0
         return _Recipe(coef, table[0], table[1])
 
-    def _feeder(self, chunk: Chunk, recipe: _Recipe, targets: bool) -> tuple[Feeder, Collapse]:
+    def _packer(self, chunk: Chunk, recipe: _Recipe, targets: bool) -> tuple[Packer, Collapse]:
         collapsed = len(recipe.slopes) > 0
-        feeder = Feeder(chunk, self.terms, self.shift, targets=targets, collapsed=collapsed)
-        arrays = as_table(feeder.features if collapsed else [])
-        return feeder, Collapse(arrays, recipe.shift, recipe.slopes)
+        packer = Packer(chunk, self.terms, self.shift, targets=targets, collapsed=collapsed)
+        arrays = as_table(packer.features if collapsed else [])
+        return packer, Collapse(arrays, recipe.shift, recipe.slopes)
 
     def _apply(self, chunk: Chunk, recipe: _Recipe, out: Floats | None) -> Floats:
         coef, k = recipe.coef, len(recipe.coef)
         out = np.empty((len(chunk.rows), k)) if out is None else out
         if not out.size:
             return out
-        feeder, features = self._feeder(chunk, recipe, targets=False)
+        packer, features = self._packer(chunk, recipe, targets=False)
 
         def task(slices: threads.Slices) -> bool:
-            feed, values, finite = feeder.feed(), feeder.room(k), True
+            args, values, finite = packer.args(), packer.room(k), True
             for first, last in slices:
-                part = out[first - feeder.rows.start :].ravel()
-                finite &= kernels.predict(feed, first, last, features, coef, values, part)
+                part = out[first - packer.rows.start :].ravel()
+                finite &= kernels.predict(args, first, last, features, coef, values, part)
             return finite
 
-        if not all(threads.share(task, feeder.rows, self._cost(k), data=True)):
+        if not all(threads.share(task, packer.rows, self._cost(k), data=True)):
             chunk.refuse(OVERFLOW)
         return out
 

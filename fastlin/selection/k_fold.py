@@ -10,7 +10,7 @@ import numpy as np
 from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats
 from fastlin.linalg.quadratic import half_form
-from fastlin.model.objective import Objective, Search, Solution
+from fastlin.model.objective import FittedModel, Objective, Search
 from fastlin.runtime import blas, threads
 from fastlin.runtime.notices import warn
 from fastlin.selection.folds import Folds
@@ -36,7 +36,7 @@ class Grid(NamedTuple):
         return NormalEquations(gram, Objective((1.0,), self.fit_intercept, self.standardize))
 
 
-def k_fold(folds: Folds, grid: Grid, untested: Label | None = None) -> Solution:
+def k_fold(folds: Folds, grid: Grid, untested: Label | None = None) -> FittedModel:
     """Choose by the mean error over the folds but `untested`, and fit all the rows."""
     require_rows(folds)
     labels = sorted((label for label, gram in folds.grams.items() if gram.n_rows), key=str)
@@ -88,7 +88,9 @@ def _test_errors(train: NormalEquations, test: Gram, alphas: Floats) -> Floats:
     return mse
 
 
-def choose(gram: Gram, grid: Grid, errors: Callable[[Floats], tuple[Floats, Floats]]) -> Solution:
+def choose(
+    gram: Gram, grid: Grid, errors: Callable[[Floats], tuple[Floats, Floats]]
+) -> FittedModel:
     """Fit the best candidate, given the mean and spread of the errors at some alphas."""
     with blas.limited(gram.terms.size):
         alphas = np.array(grid.alphas or default_alphas(grid.equations(gram)))

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats
-from fastlin.model.objective import Solution
-from fastlin.model.predictor import Linear
+from fastlin.model.objective import FittedModel
+from fastlin.model.predictor import LinearPredictor
 from fastlin.selection.k_fold import Grid, choose
 from fastlin.solvers.ridge_path import Spectrum, bands
 from fastlin.sources.chunk import Chunk
@@ -22,7 +22,9 @@ class _Band:
 
     def __init__(self, spectrum: Spectrum, alphas: Floats) -> None:
         terms, shift = spectrum.equations.terms, spectrum.equations.gram.shift
-        self.fits = Linear(terms, shift, spectrum.solve(alphas).hi[:, : terms.n_coef].copy())
+        self.fits = LinearPredictor(
+            terms, shift, spectrum.solve(alphas).hi[:, : terms.n_coef].copy()
+        )
         self.basis, self.shrinkage = spectrum.basis(), spectrum.shrinkage(alphas).T
 
     def sums(self, rows: Chunk) -> Floats:
@@ -36,7 +38,7 @@ class _Band:
         return np.array([weights @ squares, weights @ squares**2])
 
 
-def leave_one_out(source: Source, gram: Gram, grid: Grid) -> Solution:
+def leave_one_out(source: Source, gram: Gram, grid: Grid) -> FittedModel:
     """Choose by the error on each row of the fit to all the others, and fit all the rows."""
     if require_rows(gram).n_rows < 2:
         raise DataError("1 sample is too few to cross-validate")

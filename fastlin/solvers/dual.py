@@ -11,12 +11,12 @@ from fastlin.linalg.cholesky import Cholesky
 from fastlin.linalg.double_double import DD
 from fastlin.linalg.ldl import REFINABLE, Factor, PivotedLDL, factorise
 from fastlin.linalg.projection import project_out
-from fastlin.model.objective import Objective, Penalty, Solution, Training, as_residuals
+from fastlin.model.objective import FittedModel, Objective, Penalty, SumsOfSquares, as_residuals
 from fastlin.solvers.normal import warn_rank
 from fastlin.sources.chunk import Array, Chunk, Place, Schema, default_names
 from fastlin.sources.source import require_rows
 from fastlin.stats.gram import require_room
-from fastlin.stats.mean_variance import Spread, describe, settle
+from fastlin.stats.mean_variance import MeanVariance, choose_shift, describe
 from fastlin.stats.products import add_products
 
 LEAST_COLUMNS = 256  # below this the usual moments are cheap, and can be added to
@@ -32,17 +32,17 @@ class Dual:
         self.objective, self.terms = objective, Terms(chunks[0].schema, 1, False)
         self.p, zero = self.terms.n_numeric, np.zeros(self.terms.n_inputs)
         each = (describe(chunk, self.terms, zero) for chunk in chunks)
-        self.spread = require_rows(functools.reduce(Spread.pooled, each))
+        self.spread = require_rows(functools.reduce(MeanVariance.pooled, each))
         self.spread.require_range(self.terms.input_names)
         self.chunk = _join(chunks)
         self.n_rows, self.rows = self.chunk.length, np.arange(self.chunk.length)
         penalty = Penalty(self.terms, zero, self.spread if objective.standardize else None)
         self.scale, self.shift = penalty.scale[1 : 1 + self.p], penalty.origin
         if objective.fit_intercept:
-            self.shift = settle(self.terms, zero, self.spread)
+            self.shift = choose_shift(self.terms, zero, self.spread)
         self.centring = _Centring(self.chunk.weights(), objective.fit_intercept)
 
-    def solve(self) -> Solution | None:
+    def solve(self) -> FittedModel | None:
         """Return the solution, or None if only the usual moments can be trusted with this data."""
         sizes, alpha = self._sizes(self.shift), min(self.objective.alpha)
         if not 1e-100 < sizes.max() < 1e100:
@@ -65,7 +65,7 @@ class Dual:
             dual[targets] = factor.solve(_reachable(y[targets], factor))
         solution, errors = self._primal(dual, precise), y - dual @ kernel
         rss, tss = errors.dots(errors).hi[:, 0], self.spread.scatter[self.p :]
-        solution.measured = Training(rss, tss, tss - rss)
+        solution.measured = SumsOfSquares(rss, tss, tss - rss)
         solution.rank = plain.rank - self.objective.fit_intercept
         if not alpha:
             warn_rank(solution.rank, self.p, list(self.terms.schema.features))
@@ -97,15 +97,15 @@ class Dual:
         assert total
         return self.centring.of_kernel(total[1:, 1:])
 
-    def _primal(self, dual: DD, precise: bool) -> Solution:
+    def _primal(self, dual: DD, precise: bool) -> FittedModel:
         weights, offset = self.centring.back(dual), self.spread.mean - self.shift
         slopes = (
             np.hstack([_times(weights, block, precise) for block in self._blocks()]) / self.scale
         )
 
-        def with_level(level: Floats) -> Solution:
+        def with_level(level: Floats) -> FittedModel:
             coef = as_residuals(self.terms, np.column_stack([level, slopes]))
-            return Solution.of(self.objective, self.terms, self.shift, coef)
+            return FittedModel.of(self.objective, self.terms, self.shift, coef)
 
         level = (offset[self.p :] - slopes @ offset[: self.p]) * self.objective.fit_intercept
         if self.objective.fit_intercept and self.shift.any():  # large means have been rounded

@@ -16,7 +16,7 @@ from fastlin.linalg.double_double import DD
 from fastlin.linalg.ldl import Factor, PivotedLDL, factorise
 from fastlin.linalg.projection import project_out
 from fastlin.linalg.quadratic import half_form
-from fastlin.model.objective import Objective, Penalty, Solution, Training
+from fastlin.model.objective import FittedModel, Objective, Penalty, SumsOfSquares
 from fastlin.runtime.notices import warn
 from fastlin.sources.source import require_rows
 from fastlin.stats.gram import Gram
@@ -101,7 +101,7 @@ class NormalEquations:
         return self.anchor.absolute().of_terms(DD.of(noise)).hi[0] if self.anchor else noise
 
 
-def solve(gram: Gram, objective: Objective) -> Solution:
+def solve(gram: Gram, objective: Objective) -> FittedModel:
     """Return the exact minimum, or the minimum of least norm with a warning."""
     equations, terms, rank = NormalEquations(gram, objective), gram.terms, None
     groups, found = objective.by_alpha(terms.n_targets), []
@@ -116,17 +116,17 @@ def solve(gram: Gram, objective: Objective) -> Solution:
     residual = found[0]
     if len(found) > 1:
         residual = DD.join(found, 0)[np.argsort(np.concatenate([group for _, group in groups]))]
-    solution = Solution.of(objective, terms, gram.shift, residual)
+    solution = FittedModel.of(objective, terms, gram.shift, residual)
     solution.gram, solution.rank = gram, rank
     solution.measured = functools.partial(training, gram, residual)
     return solution
 
 
-def training(gram: Gram, residual: DD) -> Training:
+def training(gram: Gram, residual: DD) -> SumsOfSquares:
     """Return the sums of squares, which cancel in double-double and are rounded last."""
     out = np.empty((3, len(residual)))
     sums_of_squares(gram.sums.parts, residual.parts, half_form(residual, gram.sums).parts, out)
-    return Training(out[0], out[1], out[2])
+    return SumsOfSquares(out[0], out[1], out[2])
 
 
 def warn_rank(rank: int, n_terms: int, involved: list[str]) -> None:

@@ -16,7 +16,7 @@ from fastlin.linalg.cholesky import Cholesky
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.source import Source
 from fastlin.stats.gram import Gram
-from fastlin.stats.mean_variance import TOO_LARGE, sample_inputs, settle
+from fastlin.stats.mean_variance import TOO_LARGE, choose_shift, sample_inputs
 from fastlin.stats.products import add_products, tile_cost
 
 LEAST_EIGENVALUE = 1e-5  # of the scaled moments: keeps the coefficients within 1e-9
@@ -85,7 +85,7 @@ def _add(gram: Gram, chunk: Chunk, precise: bool, sample: bool) -> Gram:
     terms, shift = gram.terms, gram.shift
     if sample and len(chunk.rows) > gram.n_rows:
         guess = sample_inputs(chunk, terms, shift)
-        shift = settle(terms, shift, guess.pooled(gram.spread()), strictness=2)
+        shift = choose_shift(terms, shift, guess.pooled(gram.spread()), strictness=2)
     epsilon = np.maximum(gram.epsilon, chunk.epsilon)
     for _ in range(6):  # each attempt gains at least 26 bits of the mean
         base = gram.rebased(shift)
@@ -97,7 +97,7 @@ def _add(gram: Gram, chunk: Chunk, precise: bool, sample: bool) -> Gram:
             chunk.refuse(f"column {name!r}: {TOO_LARGE}")
         headroom = _inherited_headroom(base, diagonal)
         total = Gram(terms, shift, sums, epsilon, gram.n_rows + count, gram.n_dropped, headroom)
-        if (shift := settle(terms, shift, total.spread())) is total.shift:
+        if (shift := choose_shift(terms, shift, total.spread())) is total.shift:
             break
     return total
 

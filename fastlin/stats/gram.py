@@ -11,7 +11,7 @@ from fastlin.design.terms import Terms
 from fastlin.errors import DataError, listing
 from fastlin.kernels.jit import Floats
 from fastlin.linalg.double_double import DD
-from fastlin.stats.mean_variance import Spread, settle
+from fastlin.stats.mean_variance import MeanVariance, choose_shift
 
 COPIES = 6  # of the matrix, at the height of an update or a solve
 
@@ -53,12 +53,12 @@ class Gram:
         """Whether the last check called for the precise tile."""
         return self.headroom is not None and self.headroom < 1
 
-    def spread(self) -> Spread:
+    def spread(self) -> MeanVariance:
         """Return the statistics of the inputs, about the shift."""
         inputs, hi = self.terms.expansion.inputs, self.sums.hi
         totals = hi[0][inputs]
         mean = totals / (self.weight or 1.0)
-        return Spread(self.weight, mean, hi.diagonal()[inputs] - mean * totals)
+        return MeanVariance(self.weight, mean, hi.diagonal()[inputs] - mean * totals)
 
     def rebased(self, shift: Floats) -> Gram:
         """Return the same sums about another shift."""
@@ -93,7 +93,7 @@ class Gram:
         left, right = self._aligned_with(other)
         light, heavy = sorted((left, right), key=lambda gram: gram.weight)
         pooled = heavy.spread().pooled(light.spread().moved(light.shift - heavy.shift))
-        shift = settle(left.terms, heavy.shift, pooled)
+        shift = choose_shift(left.terms, heavy.shift, pooled)
         sums = left.rebased(shift).sums + right.rebased(shift).sums
         epsilon = np.maximum(left.epsilon, right.epsilon)
         counts = left.n_rows + right.n_rows, left.n_dropped + right.n_dropped

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.design.packer import Feeder
+from fastlin.design.packer import Packer
 from fastlin.design.terms import Terms
 from fastlin.errors import DataError
 from fastlin.kernels import mean_variance as kernels
@@ -22,7 +22,7 @@ TOO_SMALL = "the values are too small to square in float64. Rescale them"
 TOO_LARGE = "the values are too large to square in float64. Rescale them"
 
 
-class Spread(NamedTuple):
+class MeanVariance(NamedTuple):
     """The total weight of some columns, their means, and their sums of squared deviations."""
 
     weight: float
@@ -30,59 +30,59 @@ class Spread(NamedTuple):
     scatter: Floats
 
     @staticmethod
-    def of(stats: Floats) -> Spread:
+    def of(stats: Floats) -> MeanVariance:
         """Wrap a kernel's table of statistics."""
-        return Spread(float(stats[0, 0]), stats[1].copy(), stats[2].copy())
+        return MeanVariance(float(stats[0, 0]), stats[1].copy(), stats[2].copy())
 
     @property
     def variance(self) -> Floats:
         """The weighted variances."""
         return np.maximum(self.scatter, 0.0) / (self.weight or 1.0)
 
-    def pooled(self, other: Spread) -> Spread:
+    def pooled(self, other: MeanVariance) -> MeanVariance:
         """Return the statistics of both sets of rows."""
         if not other.weight or not self.weight:
             return self if self.weight else other
         heavy, light = (self, other) if self.weight >= other.weight else (other, self)
         gap, share = light.mean - heavy.mean, light.weight / (self.weight + other.weight)
         scatter = self.scatter + other.scatter + heavy.weight * share * gap * gap
-        return Spread(self.weight + other.weight, heavy.mean + share * gap, scatter)
+        return MeanVariance(self.weight + other.weight, heavy.mean + share * gap, scatter)
 
     def require_range(self, names: Sequence[str]) -> None:
         """Refuse a column whose squares underflow, which would make it look constant."""
         for column in ((self.scatter > 0) & (self.scatter < SMALLEST_SUM)).nonzero()[0]:
             raise DataError(f"column {names[int(column)]!r}: {TOO_SMALL}")
 
-    def moved(self, offset: Floats) -> Spread:
+    def moved(self, offset: Floats) -> MeanVariance:
         """Return the statistics with `offset` added to every value."""
         return self._replace(mean=self.mean + offset)
 
 
-def describe(chunk: Chunk, terms: Terms, shift: Floats) -> Spread:
+def describe(chunk: Chunk, terms: Terms, shift: Floats) -> MeanVariance:
     """Return the statistics of the shifted monomials and targets."""
-    feeder = Feeder(chunk, terms, shift)
+    packer = Packer(chunk, terms, shift)
 
     def task(slices: threads.Slices) -> Floats:
-        feed, stats = feeder.feed(), feeder.zeros(3, feeder.n_packed)
+        args, stats = packer.args(), packer.zeros(3, packer.n_packed)
         for first, last in slices:
-            kernels.describe(feed, first, last, stats)
+            kernels.describe(args, first, last, stats)
         return stats[:, 1:]
 
-    parts = threads.share(task, feeder.rows, 3 * feeder.n_packed, data=True)
+    parts = threads.share(task, packer.rows, 3 * packer.n_packed, data=True)
     if not all(np.isfinite(part).all() for part in parts):
         finite = np.isfinite(np.concatenate(parts)).all(axis=0)
         names = [*terms.names[1 : terms.n_dense], *terms.schema.targets]
         chunk.refuse(f"column {names[finite.argmin()]!r}: {TOO_LARGE}")
-    return functools.reduce(Spread.pooled, map(Spread.of, parts))
+    return functools.reduce(MeanVariance.pooled, map(MeanVariance.of, parts))
 
 
-def describe_inputs(chunk: Chunk, terms: Terms, shift: Floats) -> Spread:
+def describe_inputs(chunk: Chunk, terms: Terms, shift: Floats) -> MeanVariance:
     """Return the statistics of the shifted numeric features and targets."""
     linear = terms if terms.degree == 1 else Terms(terms.schema, 1, False, terms.levels)
     return describe(chunk, linear, shift)
 
 
-def sample_inputs(chunk: Chunk, terms: Terms, shift: Floats) -> Spread:
+def sample_inputs(chunk: Chunk, terms: Terms, shift: Floats) -> MeanVariance:
     """Estimate the statistics of the shifted inputs from a few evenly spaced rows."""
     n_rows = len(chunk.rows)
     if n_rows <= SAMPLE_ROWS:
@@ -93,17 +93,19 @@ def sample_inputs(chunk: Chunk, terms: Terms, shift: Floats) -> Spread:
     except DataError:  # report the first bad value, rather than the first that was sampled
         return describe_inputs(chunk, terms, shift)
     factor = n_rows / SAMPLE_ROWS
-    return Spread(spread.weight * factor, spread.mean, spread.scatter * factor)
+    return MeanVariance(spread.weight * factor, spread.mean, spread.scatter * factor)
 
 
-def settle(terms: Terms, shift: Floats, spread: Spread, strictness: float = 1.0) -> Floats:
+def choose_shift(
+    terms: Terms, shift: Floats, spread: MeanVariance, strictness: float = 1.0
+) -> Floats:
     """Return a shift near the mean, given the spread about `shift`: that itself, if it is near.
 
     A new shift has few significant bits, which makes the subtraction exact on gridded data. For a
     constant column it is the constant, which leaves exact zeros.
     """
     n_powered, settled = terms.n_numeric if terms.degree > 1 else 0, np.empty(len(shift))
-    moved = kernels.settle(
+    moved = kernels.choose_shift(
         shift, spread.weight, spread.mean, spread.scatter, n_powered, strictness, settled
     )
     return settled if moved else shift

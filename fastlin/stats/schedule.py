@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.design.packer import Feeder, round_up
+from fastlin.design.packer import Packer, round_up
 from fastlin.kernels.jit import Ints
 from fastlin.kernels.outer_tiles import OUTER_HEIGHT, OUTER_WIDTH
 from fastlin.kernels.simd import TARGET
 from fastlin.kernels.tiles import FAST_HEIGHT, PRECISE_HEIGHT, STRIP
 
 BAND = 108  # terms of a panel that stay in L2
-LEAST_OUTER = 192  # terms that the outer tile must meet, to repay flipping its own
+LEAST_OUTER = 192  # terms that the outer tile must meet, to repay transposing its own
 CACHED_CELLS = 1 << 18  # data this small is not worth planning to prefetch
 _NO_FETCHES = np.zeros((1, 3), np.int64)
 
@@ -53,21 +53,21 @@ def schedule(n_dense: int, n_packed: int, precise: bool, share: int, n_shares: i
     return Schedule(np.array(runs, np.int64).reshape(-1, 4), sum(count(*run) for run in runs))
 
 
-def fetches(feeder: Feeder, n_tiles: int) -> Ints:
-    """Spread the prefetching of the next block evenly over the tiles.
+def fetches(packer: Packer, n_tiles: int) -> Ints:
+    """MeanVariance the prefetching of the next block evenly over the tiles.
 
     Each tile gets an address, its advance for each row of data, and that for each step of the tile.
     """
-    if len(feeder.order) or len(feeder.rows) * feeder.n_packed <= CACHED_CELLS:
+    if len(packer.order) or len(packer.rows) * packer.n_packed <= CACHED_CELLS:
         return _NO_FETCHES
     streams = []  # runs of memory that advance with the rows
-    for address, stride, across, width, *_ in feeder.arrays.tolist():
+    for address, stride, across, width, *_ in packer.arrays.tolist():
         if 0 < across < stride <= 2 * width * across:
             streams.append((address, stride))
         elif 0 < stride <= 16:
             streams += [(address + j * across, stride) for j in range(width)]
-    addresses, strides = zip(*streams, (feeder.shift.ctypes.data, 0), strict=True)  # then idle
-    which, table = _paces(strides, min(n_tiles, 8 * feeder.n_packed), feeder.block)
+    addresses, strides = zip(*streams, (packer.shift.ctypes.data, 0), strict=True)  # then idle
+    which, table = _paces(strides, min(n_tiles, 8 * packer.n_packed), packer.block)
     table = table.copy()
     table[:, 0] += np.array(addresses)[which]
     return table

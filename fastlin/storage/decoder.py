@@ -9,16 +9,16 @@ import numpy as np
 
 from fastlin.design.terms import MAX_DEGREE, Terms
 from fastlin.linalg.double_double import DD
-from fastlin.model.objective import Objective, Search, Solution, Training, as_residuals
-from fastlin.model.predictor import Linear
+from fastlin.model.objective import FittedModel, Objective, Search, SumsOfSquares, as_residuals
+from fastlin.model.predictor import LinearPredictor
 from fastlin.selection.folds import Folds
 from fastlin.selection.k_fold import Grid
-from fastlin.solvers.descent.batches import Survey
+from fastlin.solvers.descent.batches import DataSummary
 from fastlin.solvers.descent.state import Descent
 from fastlin.solvers.normal import training
 from fastlin.sources.chunk import Schema
 from fastlin.stats.gram import Gram
-from fastlin.stats.mean_variance import Spread
+from fastlin.stats.mean_variance import MeanVariance
 from fastlin.storage.archive import ArrayReader
 
 Record = dict[str, Any]
@@ -48,9 +48,9 @@ class Decoder:
             self.array(f"descent.{name}", terms.n_targets, terms.n_coef)
             for name in ("coef", "iterate")
         )
-        spread = Spread(float(record["weight"]), mean, scatter)
+        spread = MeanVariance(float(record["weight"]), mean, scatter)
         return Descent(
-            Survey(terms, spread, **_integers(record, "n_rows n_dropped")),
+            DataSummary(terms, spread, **_integers(record, "n_rows n_dropped")),
             shift,
             coef,
             iterate,
@@ -77,7 +77,7 @@ class Decoder:
             )
         return self._grams[name]
 
-    def solution(self, record: Record) -> Solution:
+    def solution(self, record: Record) -> FittedModel:
         """Decode a fitted model."""
         terms, search = self._terms(record["terms"]), record["search"]
         coef, raw = (
@@ -89,15 +89,15 @@ class Decoder:
                 self.array(f"search.{name}", len(degrees), n_alphas) for name in ("mse", "mse_std")
             )
             search = Search(degrees, self.array("search.alphas", n_alphas), mse, mse_std)
-        return Solution(
+        return FittedModel(
             Objective(
                 tuple(map(float, record["alpha"])),
                 bool(record["fit_intercept"]),
                 bool(record["standardize"]),
             ),
-            Linear(terms, self.array("model.shift", terms.n_inputs), coef),
+            LinearPredictor(terms, self.array("model.shift", terms.n_inputs), coef),
             raw,
-            Training(*self.array("model.training", 3, terms.n_targets))
+            SumsOfSquares(*self.array("model.training", 3, terms.n_targets))
             if record["has_training"]
             else record["moments"]
             and training(self.gram(record["moments"]), as_residuals(terms, coef)),

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastlin.design.terms import Terms
 from fastlin.kernels.jit import Floats
-from fastlin.model.objective import Solution
+from fastlin.model.objective import FittedModel
 from fastlin.selection.folds import Folds
 from fastlin.solvers.descent.state import Descent
 from fastlin.stats.gram import Gram
@@ -70,7 +70,7 @@ class Encoder:
             }
         return self._grams[id(gram)]
 
-    def solution(self, solution: Solution) -> Record:
+    def solution(self, solution: FittedModel) -> Record:
         """Encode a fitted model, so that loading never has to solve."""
         linear, search = solution.linear, solution.search
         self._keep("model", shift=linear.shift, coef=linear.coef, raw=solution.raw)

@@ -1,26 +1,26 @@
 """The Gram kernel: the lower triangle of `panel @ panel.T`, block after block.
 
 The blocking follows BLIS. A strip of four terms stays in L1 while a band of terms streams past it
-from L2. On many terms, a flipped group takes the strip's place. Sums are kept strip by strip, high
-and low parts side by side, so that a tile updates consecutive cache lines. The tiles prefetch the
-next block, which hides the read from memory.
+from L2. On many terms, a transposed group takes the strip's place. Sums are kept strip by strip,
+high and low parts side by side, so that a tile updates consecutive cache lines. The tiles prefetch
+the next block, which hides the read from memory.
 """
 
 import numpy as np
 
-from fastlin.kernels.gram.levels import tally
+from fastlin.kernels.gram.levels import scatter_add
 from fastlin.kernels.jit import (
     IndexTable,
     OutMatrix,
     OutStack,
     OutVector,
-    apart,
-    helper,
+    inline,
     kernel,
+    noinline,
 )
-from fastlin.kernels.outer_tiles import OUTER_HEIGHT, OUTER_WIDTH, flip, outer_tile
+from fastlin.kernels.outer_tiles import OUTER_HEIGHT, OUTER_WIDTH, outer_tile, transpose
 from fastlin.kernels.packing.loads import LANES
-from fastlin.kernels.packing.pack import Feed, pack
+from fastlin.kernels.packing.pack import PackArgs, pack
 from fastlin.kernels.simd import address_of
 from fastlin.kernels.tiles import FAST_HEIGHT, PRECISE_HEIGHT, STRIP, fast_tile, precise_tile
 from fastlin.kernels.vectors import UNDERFLOW, dot
@@ -28,14 +28,14 @@ from fastlin.kernels.vectors import UNDERFLOW, dot
 
 @kernel
 def accumulate(
-    feed: Feed,
+    args: PackArgs,
     first: int,
     last: int,
     runs: IndexTable,
     fetches: IndexTable,
     precise: bool,
     norms: OutVector,
-    flipped: OutMatrix,
+    transposed: OutMatrix,
     sums: OutStack,
     levels: OutStack,
     pairs: OutStack,
@@ -44,20 +44,20 @@ def accumulate(
 
     `passes.schedule` makes `runs` and `fetches`. `levels` and `pairs` are the indicators' tables.
     """
-    panel, count = feed.panel, 0
-    for top in range(first, last, feed.block):
-        rows = min(feed.block, last - top)
-        padded = pack(feed, top, rows)
-        count += _weigh(feed, padded) if feed.weights else rows
+    panel, count = args.panel, 0
+    for top in range(first, last, args.block):
+        rows = min(args.block, last - top)
+        padded = pack(args, top, rows)
+        count += _weigh(args, padded) if args.weights else rows
         if len(levels):
-            tally(feed, rows, levels, pairs)
+            scatter_add(args, rows, levels, pairs)
         if precise:
-            _measure(feed, padded, norms, sums)
-        _multiply(panel, padded, top + rows, runs, fetches, precise, norms, flipped, sums)
+            _measure(args, padded, norms, sums)
+        _multiply(panel, padded, top + rows, runs, fetches, precise, norms, transposed, sums)
     return count
 
 
-@apart
+@noinline
 def _multiply(
     panel: OutMatrix,
     rows: int,
@@ -66,7 +66,7 @@ def _multiply(
     fetches: IndexTable,
     precise: bool,
     norms: OutVector,
-    flipped: OutMatrix,
+    transposed: OutMatrix,
     sums: OutStack,
 ) -> None:
     t, tallest = 0, PRECISE_HEIGHT if precise else FAST_HEIGHT
@@ -74,7 +74,7 @@ def _multiply(
         j, i, stop, outer = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3]
         upcoming = address_of(panel) + (j + (OUTER_WIDTH if outer else STRIP)) * panel.strides[0]
         if outer:
-            flip(panel, flipped, j, rows)
+            transpose(panel, transposed, j, rows)
         while i < stop:
             ahead, pace = fetches[t, 0] + next_row * fetches[t, 1], fetches[t, 2]
             if t + 1 < len(fetches):
@@ -84,7 +84,7 @@ def _multiply(
                 upcoming += pace * rows // LANES
             if outer:
                 height = min(OUTER_HEIGHT, stop - i)
-                outer_tile(panel, flipped, sums, i, j, height, rows, ahead, pace)
+                outer_tile(panel, transposed, sums, i, j, height, rows, ahead, pace)
                 i += height
                 continue
             # A tile of height 1 cannot hide the FMA's latency, so avoid leaving one over.
@@ -97,24 +97,24 @@ def _multiply(
             i += height if height else STRIP
 
 
-@helper
-def _weigh(feed: Feed, rows: int) -> int:
+@inline
+def _weigh(args: PackArgs, rows: int) -> int:
     """Scale each row by the root of its weight. A negative weight turns into NaN."""
-    panel, weights, count = feed.panel, feed.panel[feed.weights], 0
+    panel, weights, count = args.panel, args.panel[args.weights], 0
     for r in range(rows):
         count += weights[r] > 0.0
         panel[0, r] = np.sqrt(weights[r])
-    for j in range(1, feed.n_packed):
+    for j in range(1, args.n_packed):
         term = panel[j]
         for r in range(rows):
             term[r] *= panel[0, r]
     return count
 
 
-@helper
-def _measure(feed: Feed, rows: int, norms: OutVector, sums: OutStack) -> None:
-    for j in range(feed.n_packed):
-        term, lost = feed.panel[j], False
+@inline
+def _measure(args: PackArgs, rows: int, norms: OutVector, sums: OutStack) -> None:
+    for j in range(args.n_packed):
+        term, lost = args.panel[j], False
         norms[j] = np.sqrt(dot(term, term, rows))
         if norms[j] == 0.0:
             for r in range(rows):

@@ -7,28 +7,28 @@ earlier column, where the first column has `n_first` levels. The last axis is hi
 
 import numpy as np
 
-from fastlin.kernels.jit import Index, OutStack, Stack, helper, kernel
+from fastlin.kernels.jit import Index, OutStack, Stack, inline, kernel
 from fastlin.kernels.linalg.double_double import Pair, add, add_at, multiply
-from fastlin.kernels.packing.pack import Feed
+from fastlin.kernels.packing.pack import PackArgs
 
 
-@helper
-def tally(feed: Feed, rows: int, dense: OutStack, pairs: OutStack) -> None:
+@inline
+def scatter_add(args: PackArgs, rows: int, dense: OutStack, pairs: OutStack) -> None:
     """Add the packed rows, scaled by the roots of their weights, to their levels."""
-    panel, codes, n_first = feed.panel, feed.codes, len(dense) - len(pairs)
+    panel, codes, n_first = args.panel, args.codes, len(dense) - len(pairs)
     for r in range(rows):
-        at, root = np.uint64(feed.visited[r]), (panel[0, r], 0.0)
+        at, root = np.uint64(args.visited[r]), (panel[0, r], 0.0)
         for c in range(len(codes) if root[0] else 0):
-            level = codes[c, at] - feed.n_dense
-            for j in range(feed.n_packed):
+            level = codes[c, at] - args.n_dense
+            for j in range(args.n_packed):
                 _add(dense, level, j, multiply(root, (panel[j, r], 0.0)))
             for earlier in range(c):
-                other = codes[earlier, at] - feed.n_dense
+                other = codes[earlier, at] - args.n_dense
                 _add(pairs, level - n_first, other, multiply(root, root))
 
 
 @kernel
-def collect_levels(dense: Stack, pairs: Stack, n_dense: int, gram: OutStack) -> None:
+def reduce_levels(dense: Stack, pairs: Stack, n_dense: int, gram: OutStack) -> None:
     """Add a thread's tables to both triangles of `gram`."""
     n_levels, n_packed, _ = dense.shape
     for level in range(n_levels):
@@ -44,13 +44,13 @@ def collect_levels(dense: Stack, pairs: Stack, n_dense: int, gram: OutStack) -> 
                 _add_both(gram, row, n_dense + other, (pairs[k, other, 0], pairs[k, other, 1]))
 
 
-@helper
+@inline
 def _add(table: OutStack, row: Index, column: Index, value: Pair) -> None:
     i, j = np.uint64(row), np.uint64(column)
     table[i, j, 0], table[i, j, 1] = add((table[i, j, 0], table[i, j, 1]), value)
 
 
-@helper
+@inline
 def _add_both(gram: OutStack, i: int, j: int, value: Pair) -> None:
     add_at(gram, i, j, value)
     gram[0, j, i], gram[1, j, i] = gram[0, i, j], gram[1, i, j]

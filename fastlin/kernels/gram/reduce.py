@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastlin.kernels.jit import Index, OutStack, Stack, Stacks, apart, kernel
+from fastlin.kernels.jit import Index, OutStack, Stack, Stacks, kernel, noinline
 from fastlin.kernels.linalg.double_double import add
 from fastlin.kernels.tiles import STRIP
 
@@ -10,7 +10,7 @@ BAND = 16  # rows that are mirrored together, so that each write fills whole cac
 
 
 @kernel
-def collect(
+def reduce_sums(
     sums: Stacks,
     base: Stack,
     n_dense: int,
@@ -40,7 +40,7 @@ def collect(
                     gram[0, row, k], gram[1, row, k] = gram[0, k, row], gram[1, k, row]
 
 
-@apart
+@noinline
 def _fill_row(
     sums: Stacks, base: Stack, gram: OutStack, j: int, start: int, stop: int, row: int, skip: Index
 ) -> None:

@@ -1,7 +1,7 @@
 """Float64 Cholesky factorisation and triangular solves.
 
 `factor` holds `L` below its diagonal and `L.T` above it, padded with the identity to whole groups.
-A group of right-hand sides is solved at once, flipped in `x`. New rows of `L` are such a group.
+A group of right-hand sides is solved at once, transposed in `x`. New rows of `L` are such a group.
 """
 
 import numpy as np
@@ -13,12 +13,19 @@ from fastlin.kernels.jit import (
     OutStack,
     Stack,
     Vector,
-    apart,
-    helper,
+    inline,
     kernel,
+    noinline,
 )
 from fastlin.kernels.linalg.double_double import add_at, add_row, multiply
-from fastlin.kernels.outer_tiles import BACKWARD, FORWARD, OUTER_WIDTH, UPDATE, flip, solve_tile
+from fastlin.kernels.outer_tiles import (
+    BACKWARD,
+    FORWARD,
+    OUTER_WIDTH,
+    UPDATE,
+    solve_tile,
+    transpose,
+)
 from fastlin.kernels.tiles import STRIP
 
 GROUP = OUTER_WIDTH
@@ -43,7 +50,7 @@ def factor_block(
     n, width = len(columns), x.shape[1]
     for top in range(first * width, last * width, width):
         stop = min(right, top + width)
-        flip(factor, x, top, left)
+        transpose(factor, x, top, left)
         for b in range(width):
             row, size = matrix[columns[min(top + b, n - 1)]], scale[top + b] if top + b < n else 0.0
             for i in range(np.uint64(left), np.uint64(stop)):
@@ -131,7 +138,7 @@ def smallest_eigenvalue(factor: Matrix, mask: Vector, x: OutMatrix) -> float:
     return 1.0 / growth
 
 
-@helper
+@inline
 def _solve(factor: Matrix, x: OutMatrix) -> None:
     n = len(x)
     for i in range(0, n, STRIP):
@@ -140,7 +147,7 @@ def _solve(factor: Matrix, x: OutMatrix) -> None:
         solve_tile(factor, x, i, i + STRIP, n, BACKWARD)
 
 
-@apart
+@noinline
 def _factor_corner(x: OutMatrix, start: int, top: int, factor: OutMatrix) -> None:
     for j in range(start, start + STRIP):
         for i in range(j, start + STRIP):

@@ -3,14 +3,14 @@
 A matrix is a stack of two: `[0]` holds the high parts and `[1]` the low parts.
 """
 
-from fastlin.kernels.jit import Index, IndexTable, Matrix, OutStack, Stack, helper, kernel
+from fastlin.kernels.jit import Index, IndexTable, Matrix, OutStack, Stack, inline, kernel
 from fastlin.kernels.vectors import fma
 
 Pair = tuple[float, float]
 ADD, MULTIPLY, DIVIDE = range(3)
 
 
-@helper
+@inline
 def add(a: Pair, b: Pair) -> Pair:
     """Return `a + b`, by Knuth's two-sum."""
     total = a[0] + b[0]
@@ -20,14 +20,14 @@ def add(a: Pair, b: Pair) -> Pair:
     return high, error - (high - total)
 
 
-@helper
+@inline
 def multiply(a: Pair, b: Pair) -> Pair:
     """Return `a * b`."""
     product = a[0] * b[0]
     return product, fma(a[0], b[1], fma(a[1], b[0], fma(a[0], b[0], -product)))
 
 
-@helper
+@inline
 def divide(a: Pair, b: Pair) -> Pair:
     """Return `a / b`."""
     guess = a[0] / b[0]
@@ -35,13 +35,13 @@ def divide(a: Pair, b: Pair) -> Pair:
     return add((guess, 0.0), (rest[0] / b[0], 0.0))
 
 
-@helper
+@inline
 def add_at(matrix: OutStack, i: Index, j: Index, value: Pair) -> None:
     """Add `value` to one entry."""
     matrix[0, i, j], matrix[1, i, j] = add((matrix[0, i, j], matrix[1, i, j]), value)
 
 
-@helper
+@inline
 def add_row(
     factor: Pair, source: Stack, k: int, out: OutStack, i: int, start: Index, stop: int
 ) -> None:

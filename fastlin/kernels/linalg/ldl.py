@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastlin.kernels.jit import OutIndices, OutStack, OutVector, Stack, Vector, helper, kernel
+from fastlin.kernels.jit import OutIndices, OutStack, OutVector, Stack, Vector, inline, kernel
 from fastlin.kernels.linalg.double_double import add_at, add_row, divide, multiply
 from fastlin.kernels.vectors import dot
 
@@ -74,7 +74,7 @@ def substitute(triangle: Stack, rows: OutStack, forward: bool, first: int, last:
             add_row((-rows[0, i, k], -rows[1, i, k]), triangle, k, rows, i, start, stop)
 
 
-@helper
+@inline
 def _swap(order: OutIndices, upper: OutStack, pivots: OutStack, rank: int, a: int, b: int) -> None:
     order[a], order[b] = order[b], order[a]
     for part in range(2):

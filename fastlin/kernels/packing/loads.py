@@ -15,7 +15,7 @@ import numpy as np
 from llvmlite import ir
 
 from fastlin.kernels.jit import routine
-from fastlin.kernels.simd import F64, I64, TARGET, Code, Value, Variable, emitted
+from fastlin.kernels.simd import F64, I64, TARGET, Code, Value, Variable, intrinsic
 from fastlin.kernels.tiles import ROW_STEP
 
 DTYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1")))
@@ -59,7 +59,7 @@ def loader(dtype: np.dtype, collapse: bool) -> int:
         for way in code.cases(job.way, _WAYS):
             _Load(code, job, way, np.dtype("u1") if dtype.kind == "b" else dtype, collapse).emit()
 
-    return routine(emitted(load), f"{'collapse' if collapse else 'load'}_{dtype.name}")
+    return routine(intrinsic(load), f"{'collapse' if collapse else 'load'}_{dtype.name}")
 
 
 class _Load:

@@ -13,7 +13,7 @@ from fastlin.kernels.jit import (
     OutMatrix,
     OutVector,
     Vector,
-    helper,
+    inline,
 )
 from fastlin.kernels.packing.loads import ALONG, LISTED, PAIRS, RUN, STREAMS, Job
 from fastlin.kernels.simd import address_of, invoke
@@ -24,7 +24,7 @@ SPARE = LEAD + ROW_STEP  # listed rows past a block, that those prefetches may l
 LINE, PAGE = 64, 4096
 
 
-class Feed(NamedTuple):
+class PackArgs(NamedTuple):
     """Where a chunk's values lie, how to turn them into terms, and one thread's room to do so."""
 
     arrays: OutIndexTable  # address, row and column strides, width, item size, place, loader
@@ -41,27 +41,27 @@ class Feed(NamedTuple):
     offsets: OutIndices  # scratch
 
 
-@helper
-def pack(feed: Feed, top: int, rows: int) -> int:
+@inline
+def pack(args: PackArgs, top: int, rows: int) -> int:
     """Fill the panel with `rows` rows from position `top`. Return their padded count."""
-    panel, visited, order, padded = feed.panel, feed.visited, feed.order, whole_steps(rows)
+    panel, visited, order, padded = args.panel, args.visited, args.order, whole_steps(rows)
     n_listed = padded + SPARE
     if len(order):
         upcoming = order[top : top + n_listed]  # past its end, stale rows are only prefetched
         for r in range(len(upcoming)):
             visited[r] = upcoming[r]
     else:
-        for r in range(n_listed if len(feed.codes) or rows < padded else 1):
+        for r in range(n_listed if len(args.codes) or rows < padded else 1):
             visited[r] = top + r
     for r in range(rows, padded):
         visited[r] = visited[0]
     for r in range(padded):
         panel[0, r] = 1.0
-    read(feed, feed.arrays, feed.shift, feed.shift, rows, False)
+    read(args, args.arrays, args.shift, args.shift, rows, False)
     for r in range(rows, padded):
         for j in range(len(panel)):
             panel[j, r] = 0.0
-    weights, products = panel[feed.weights], feed.products
+    weights, products = panel[args.weights], args.products
     for k in range(len(products)):
         term, left, right = panel[products[k, 0]], panel[products[k, 1]], panel[products[k, 2]]
         for r in range(padded):  # a row of no weight must not overflow
@@ -69,21 +69,21 @@ def pack(feed: Feed, top: int, rows: int) -> int:
     return padded
 
 
-@helper
+@inline
 def read(
-    feed: Feed, arrays: IndexTable, shift: Vector, slopes: Vector, rows: int, collapse: bool
+    args: PackArgs, arrays: IndexTable, shift: Vector, slopes: Vector, rows: int, collapse: bool
 ) -> None:
     """Give each array to its loader, for the rows that `pack` is visiting."""
-    padded, pitch = whole_steps(rows), feed.panel.strides[0]
-    listed = len(feed.order) > 0 or rows < padded
+    padded, pitch = whole_steps(rows), args.panel.strides[0]
+    listed = len(args.order) > 0 or rows < padded
     for a in range(len(arrays)):
         start, stride, across, width = arrays[a, 0], arrays[a, 1], arrays[a, 2], arrays[a, 3]
         size, place, loader = arrays[a, 4], arrays[a, 5], arrays[a, 6]
         if listed:
             for r in range(padded + SPARE):
-                feed.offsets[r] = feed.visited[r] * stride
+                args.offsets[r] = args.visited[r] * stride
         else:
-            start += feed.visited[0] * stride
+            start += args.visited[0] * stride
         way, ahead, pace, sweep = _route(stride, across, width, size, padded, listed, collapse)
         job = Job(
             way=way,
@@ -92,11 +92,11 @@ def read(
             start=start,
             stride=stride,
             across=across,
-            offsets=address_of(feed.offsets),
+            offsets=address_of(args.offsets),
             ahead=ahead,
             pace=pace,
             sweep=sweep,
-            out=address_of(feed.panel) + pitch * (1 if collapse else place),
+            out=address_of(args.panel) + pitch * (1 if collapse else place),
             pitch=pitch,
             shift=address_of(shift) + 8 * place,
             slopes=address_of(slopes) + 8 * place,
@@ -104,13 +104,13 @@ def read(
         invoke(loader, job)
 
 
-@helper
+@inline
 def whole_steps(rows: int) -> int:
     """Return a count of rows, padded to whole vectors."""
     return (rows + ROW_STEP - 1) // ROW_STEP * ROW_STEP
 
 
-@helper
+@inline
 def _route(
     stride: int, across: int, width: int, size: int, rows: int, listed: bool, collapse: bool
 ) -> tuple[int, int, int, int]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.design.packer import Feeder, round_up
+from fastlin.design.packer import Packer, round_up
 from fastlin.design.terms import Terms
 from fastlin.kernels import descent as kernels
 from fastlin.kernels.descent import Walk
@@ -20,7 +20,7 @@ from fastlin.runtime import threads
 from fastlin.runtime.memory import private_zeros
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.source import Source
-from fastlin.stats.mean_variance import Spread, describe_inputs
+from fastlin.stats.mean_variance import MeanVariance, describe_inputs
 
 WINDOW = 1 << 17  # rows that are shuffled together
 RUN = 8  # rows of a column that share a cache line
@@ -60,52 +60,54 @@ class Batching(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class DataSummary:
     """What gradient descent keeps of the data: levels, counts, means and variances."""
 
     terms: Terms
-    spread: Spread
+    spread: MeanVariance
     n_rows: int = 0
     n_dropped: int = 0
 
     @staticmethod
-    def empty(terms: Terms) -> Survey:
+    def empty(terms: Terms) -> DataSummary:
         """Return the survey of no rows."""
         terms.require_room(BYTES_PER_TERM * terms.size * terms.n_targets)
         zeros = np.zeros(terms.n_inputs)
-        return Survey(terms, Spread(0.0, zeros, zeros))
+        return DataSummary(terms, MeanVariance(0.0, zeros, zeros))
 
-    def counting(self, chunk: Chunk) -> Survey:
+    def counting(self, chunk: Chunk) -> DataSummary:
         """Return the survey with a chunk's levels and counts added, without reading `X`."""
         n_rows = len(chunk.with_weight().rows)
-        return Survey(
+        return DataSummary(
             self.terms.covering(chunk),
             self.spread,
             self.n_rows + n_rows,
             self.n_dropped + chunk.length - len(chunk.rows),
         )
 
-    def including(self, chunk: Chunk) -> Survey:
+    def including(self, chunk: Chunk) -> DataSummary:
         """Return the survey with a chunk added."""
         counted = self.counting(chunk)
         spread = describe_inputs(chunk, counted.terms, np.zeros_like(self.spread.mean))
         return dataclasses.replace(counted, spread=self.spread.pooled(spread))
 
-    def __add__(self, other: Survey) -> Survey:
+    def __add__(self, other: DataSummary) -> DataSummary:
         terms, spread = self.terms.with_levels(other.terms.levels), self.spread.pooled(other.spread)
-        return Survey(terms, spread, self.n_rows + other.n_rows, self.n_dropped + other.n_dropped)
+        return DataSummary(
+            terms, spread, self.n_rows + other.n_rows, self.n_dropped + other.n_dropped
+        )
 
 
-def survey(source: Source, degree: int, interaction_only: bool) -> Survey | None:
+def survey(source: Source, degree: int, interaction_only: bool) -> DataSummary | None:
     """Return the survey of a whole source."""
 
-    def work(part: Source, seen: Survey | None) -> Survey | None:
+    def work(part: Source, seen: DataSummary | None) -> DataSummary | None:
         for chunk in part:
-            seen = seen or Survey.empty(Terms(chunk.schema, degree, interaction_only))
+            seen = seen or DataSummary.empty(Terms(chunk.schema, degree, interaction_only))
             seen = seen.including(chunk)
         return seen
 
-    return source.extend(work, Survey.__add__, None)
+    return source.extend(work, DataSummary.__add__, None)
 
 
 def new_walk(
@@ -147,19 +149,19 @@ def run(walks: list[Walk], chunk: Chunk, terms: Terms, shift: Floats, finish: bo
     # Shuffled columns are packed many batches at once, while their lines and pages are at hand.
     block = LONGEST_BLOCK if terms.n_dense < WIDE or chunk.by_column else SHORTEST_BLOCK
     block -= block % walk.batch if walk.batch < block else 0
-    feeder, cost = Feeder(chunk, terms, shift, block), row_cost(terms, len(walk.vectors))
-    n_threads = min(len(walks), threads.worthwhile(cost * len(feeder.rows)))
-    parts = threads.divide(feeder.rows, n_threads)
+    packer, cost = Packer(chunk, terms, shift, block), row_cost(terms, len(walk.vectors))
+    n_threads = min(len(walks), threads.worthwhile(cost * len(packer.rows)))
+    parts = threads.divide(packer.rows, n_threads)
 
     def task(walk: Walk, slices: threads.Slices) -> None:
-        feed, values = feeder.feed(), feeder.room(len(walk.vectors))
+        args, values = packer.args(), packer.room(len(walk.vectors))
         for first, last in slices:
-            kernels.descend(feed, first, last, False, walk, values)
+            kernels.descend(args, first, last, False, walk, values)
         if finish:
-            kernels.descend(feed, 0, 0, True, walk, values)
+            kernels.descend(args, 0, 0, True, walk, values)
 
     tasks = [functools.partial(task, walk) for walk in walks[: len(parts)]]
-    threads.run(tasks, parts, cost, len(feeder.rows))
+    threads.run(tasks, parts, cost, len(packer.rows))
 
 
 def row_cost(terms: Terms, n_vectors: int) -> float:

@@ -8,12 +8,12 @@ import numpy as np
 from fastlin.design.terms import Terms
 from fastlin.errors import ConvergenceWarning, DataError
 from fastlin.kernels.jit import Floats
-from fastlin.model.objective import Objective, Solution, Training, as_residuals
+from fastlin.model.objective import FittedModel, Objective, SumsOfSquares, as_residuals
 from fastlin.runtime import progress
 from fastlin.runtime.notices import warn
 from fastlin.solvers.descent import batches as epoch
-from fastlin.solvers.descent.batches import Batching, Survey
-from fastlin.solvers.descent.sgd import Online, Stepper, Textbook
+from fastlin.solvers.descent.batches import Batching, DataSummary
+from fastlin.solvers.descent.sgd import SGD, AveragedSGD, Stepper
 from fastlin.solvers.descent.state import Descent
 from fastlin.solvers.descent.subspace import SubspaceDescent
 from fastlin.sources.chunk import Chunk
@@ -34,16 +34,20 @@ class Plan(NamedTuple):
     max_epochs: int
     tol: float
 
-    def stepper(self, state: Descent | None, chunk: Chunk, survey: Survey | None = None) -> Stepper:
+    def stepper(
+        self, state: Descent | None, chunk: Chunk, survey: DataSummary | None = None
+    ) -> Stepper:
         """Return a pass of steps from a state, or else from zero on the chunk's columns."""
         if not state:
-            survey = survey or Survey.empty(Terms(chunk.schema, self.degree, self.interaction_only))
+            survey = survey or DataSummary.empty(
+                Terms(chunk.schema, self.degree, self.interaction_only)
+            )
             state = Descent.start(survey, self.batching.seed)
         start = state, self.objective, self.batching._replace(seed=state.seed)
-        return Textbook(*start, self.rate) if self.rate else Online(*start)
+        return SGD(*start, self.rate) if self.rate else AveragedSGD(*start)
 
 
-def descend(source: Source, plan: Plan, n_rows: int | None) -> tuple[Descent, Training | None]:
+def descend(source: Source, plan: Plan, n_rows: int | None) -> tuple[Descent, SumsOfSquares | None]:
     """Run epochs from zero until the objective settles. `n_rows` saves a pass, if it is known."""
     if source.once and plan.max_epochs == 1:
         state, training = require_rows(resume(source, plan, None)), None
@@ -53,7 +57,7 @@ def descend(source: Source, plan: Plan, n_rows: int | None) -> tuple[Descent, Tr
             state, rss, tss = _automatic(source, plan)
         else:
             state, rss, tss = _textbook(source, plan, n_rows)
-        training = Training(rss, tss, tss - rss)
+        training = SumsOfSquares(rss, tss, tss - rss)
     if plan.tol and not state.converged:
         warn(
             f"the objective was still changing after {plan.max_epochs} epochs. "
@@ -96,14 +100,14 @@ def resume(source: Source, plan: Plan, state: Descent | None) -> Descent | None:
     return end
 
 
-def solution_of(state: Descent, objective: Objective) -> Solution:
+def solution_of(state: Descent, objective: Objective) -> FittedModel:
     """Return the model, with each reference level's coefficient moved into the intercept."""
     coef = state.coef.copy()
     for slots in state.terms.slots.values() if objective.drops_reference else ():
         levels = list(slots.values())
         coef[:, 0] += coef[:, levels[0]]
         coef[:, levels] -= coef[:, levels[:1]]
-    return Solution.of(objective, state.terms, state.shift, as_residuals(state.terms, coef))
+    return FittedModel.of(objective, state.terms, state.shift, as_residuals(state.terms, coef))
 
 
 def _automatic(source: Source, plan: Plan) -> tuple[Descent, Floats, Floats]:
@@ -183,6 +187,6 @@ def _checked_errors(stepper: Stepper, chunk: Chunk) -> Floats:
     errors, n = state.linear.errors(chunk, stepper.divergence), state.terms.n_numeric
     seen, here = state.survey.spread, errors.targets
     zero_model = np.maximum((seen.variance + seen.mean**2)[n:], here.variance + here.mean**2)
-    if isinstance(stepper, Textbook) and (errors.rss > 10 * zero_model * here.weight).any():
+    if isinstance(stepper, SGD) and (errors.rss > 10 * zero_model * here.weight).any():
         raise DataError(stepper.divergence)
     return errors.rss

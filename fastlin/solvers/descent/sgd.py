@@ -11,7 +11,7 @@ from fastlin.kernels.descent import Walk
 from fastlin.kernels.jit import Floats
 from fastlin.model.objective import Objective
 from fastlin.solvers.descent import batches as epoch
-from fastlin.solvers.descent.batches import Batching, Survey
+from fastlin.solvers.descent.batches import Batching, DataSummary
 from fastlin.solvers.descent.state import Descent, relaid
 from fastlin.sources.chunk import Chunk, Place
 from fastlin.stats.mean_variance import TOO_LARGE, describe
@@ -27,7 +27,7 @@ class Stepper(abc.ABC):
         self.start = state.coef  # the model as the pass began
         self.walk: Walk | None = None
 
-    def adopt(self, survey: Survey, n_rows: int | None = None) -> None:
+    def adopt(self, survey: DataSummary, n_rows: int | None = None) -> None:
         """Take on newer counts, levels and scales, and keep any unfinished batch."""
         old, before, terms = self.walk, self.state, survey.terms
         shift = survey.spread.mean * np.repeat(self._centred(), [terms.n_numeric, terms.n_targets])
@@ -82,7 +82,7 @@ class Stepper(abc.ABC):
         """Return a walk from the current state, given each term's scale in the penalty."""
 
 
-class Textbook(Stepper):
+class SGD(Stepper):
     """Steps of the user's own size, on their own columns or on standardised ones."""
 
     def __init__(
@@ -125,7 +125,7 @@ class Textbook(Stepper):
         return epoch.new_walk(kernels.TEXTBOOK, self.state.terms, *settings)
 
 
-class Online(Stepper):
+class AveragedSGD(Stepper):
     """Averaged steps that size themselves, on columns scaled by what has been seen so far."""
 
     def _centred(self) -> tuple[bool, bool]:

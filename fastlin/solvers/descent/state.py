@@ -10,15 +10,15 @@ import numpy as np
 from fastlin.design.terms import Terms
 from fastlin.kernels.jit import Floats
 from fastlin.model.objective import Objective, Penalty, as_residuals
-from fastlin.model.predictor import Linear
-from fastlin.solvers.descent.batches import Survey
+from fastlin.model.predictor import LinearPredictor
+from fastlin.solvers.descent.batches import DataSummary
 
 
 @dataclass(eq=False)
 class Descent:
     """Where gradient descent stands. Coefficients are of shifted terms, a row a target."""
 
-    survey: Survey
+    survey: DataSummary
     shift: Floats
     coef: Floats  # the model
     iterate: Floats  # the online rule's latest step, which `coef` averages
@@ -31,7 +31,7 @@ class Descent:
 
     @staticmethod
     def start(
-        survey: Survey, seed: int, shift: Floats | None = None, coef: Floats | None = None
+        survey: DataSummary, seed: int, shift: Floats | None = None, coef: Floats | None = None
     ) -> Descent:
         """Return the state at given coefficients, or at zero."""
         terms = survey.terms
@@ -55,9 +55,9 @@ class Descent:
         return self.survey.n_dropped
 
     @property
-    def linear(self) -> Linear:
+    def linear(self) -> LinearPredictor:
         """The model as a function."""
-        return Linear(self.terms, self.shift, np.ascontiguousarray(self.coef))
+        return LinearPredictor(self.terms, self.shift, np.ascontiguousarray(self.coef))
 
     def penalty(self, objective: Objective) -> Penalty:
         """Return the objective's norm on these coefficients."""
@@ -74,7 +74,7 @@ class Descent:
         root = self.penalty(objective).root(as_residuals(self.terms, coef)).hi
         return float(rss.sum() + objective.alpha[0] * (root**2).sum())
 
-    def moved(self, survey: Survey, shift: Floats) -> Descent:
+    def moved(self, survey: DataSummary, shift: Floats) -> Descent:
         """Return the same functions, over terms with more levels or another shift."""
         result = copy.copy(self)
         result.survey, result.shift = survey, shift

@@ -16,9 +16,9 @@ from fastlin.linalg.double_double import DD
 from fastlin.model.objective import Objective, Penalty
 from fastlin.runtime import threads
 from fastlin.solvers.descent import batches as epoch
-from fastlin.solvers.descent.batches import Batching, Survey
+from fastlin.solvers.descent.batches import Batching, DataSummary
 from fastlin.sources.source import Source
-from fastlin.stats.mean_variance import TOO_LARGE, Spread, describe
+from fastlin.stats.mean_variance import TOO_LARGE, MeanVariance, describe
 
 MEMORY = 10  # past steps to minimise over
 NOISE = 1e-13  # in a gradient, as a share of the terms that make a prediction
@@ -39,7 +39,7 @@ class SubspaceDescent:
     """The state between epochs. Arrays have a row for each target, over the shifted terms."""
 
     def __init__(
-        self, source: Source, survey: Survey, objective: Objective, batching: Batching
+        self, source: Source, survey: DataSummary, objective: Objective, batching: Batching
     ) -> None:
         terms, spread = survey.terms, survey.spread
         spread.require_range(terms.input_names)
@@ -149,18 +149,18 @@ class SubspaceDescent:
         self.means, self.inverse = means, 1 / (variance + self.diagonal)
         self.means[0], self.inverse[0] = 0.0, 1.0
 
-    def _monomials(self) -> Spread:
+    def _monomials(self) -> MeanVariance:
         terms, shift = self.terms, self.shift
         if terms.degree == 1:
             return self.survey.spread
 
-        def work(part: Source, spread: Spread | None) -> Spread | None:
+        def work(part: Source, spread: MeanVariance | None) -> MeanVariance | None:
             for chunk in part:
                 found = describe(chunk, terms, shift)
                 spread = spread.pooled(found) if spread else found
             return spread
 
-        spread = self.source.extend(work, Spread.pooled, None)
+        spread = self.source.extend(work, MeanVariance.pooled, None)
         assert spread
         return spread
 
