@@ -1,6 +1,10 @@
-"""Errors and warnings."""
+"""Errors and warnings, and the wording that their messages share."""
 
+import contextlib
 import sys
+from collections.abc import Iterator, Sequence
+
+_on_command_line = False
 
 
 class DataError(ValueError):
@@ -27,7 +31,7 @@ class RankWarning(UserWarning):
 
 
 class ConvergenceWarning(UserWarning):
-    """Gradient descent ran out of epochs before it met its tolerance."""
+    """Gradient descent stopped before it reached the optimum."""
 
 
 def not_fitted(message: str) -> Exception:
@@ -37,7 +41,43 @@ def not_fitted(message: str) -> Exception:
     return NotFittedError(message)
 
 
-def listing(names: list[str] | tuple[str, ...], most: int = 12) -> str:
+def listing(names: Sequence[object], most: int = 12) -> str:
     """Quote names for a message, and cut a long list short."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + more
+
+
+def option(name: str, value: object = ...) -> str:
+    """Spell an option for a message, as a keyword or, on the command line, as a flag."""
+    if not _on_command_line:
+        return f"{name}={'...' if value is ... else repr(value)}"
+    flag = name.replace("_", "-")
+    if value is False:
+        return f"--no-{flag}"
+    if value is True or value is ...:
+        return f"--{flag}"
+    values = value if isinstance(value, list) else [value]
+    return " ".join([f"--{flag}", *map(_for_shell, values)])
+
+
+def scan_option(name: str, value: object = ...) -> str:
+    """Spell an option of `fastlin.scan`, for a user who may not have called it."""
+    return option(name, value) if _on_command_line else f"{option(name, value)} to fastlin.scan"
+
+
+@contextlib.contextmanager
+def command_line() -> Iterator[None]:
+    """Make messages spell their options as flags, on every thread."""
+    global _on_command_line
+    _on_command_line = True
+    try:
+        yield
+    finally:
+        _on_command_line = False
+
+
+def _for_shell(value: object) -> str:
+    if not isinstance(value, str):
+        return str(value)
+    escaped = value.replace("'", "'\\''")
+    return f"'{escaped}'"

@@ -10,9 +10,9 @@ from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats
 from fastlin.model.predictor import Errors, LinearPredictor, r_squared
 from fastlin.sources.arrays import as_array
-from fastlin.sources.chunk import Schema, default_names
+from fastlin.sources.inputs import open_source
 from fastlin.sources.roles import Request
-from fastlin.sources.scan import open_source
+from fastlin.sources.schema import Schema, default_names
 from fastlin.stats.mean_variance import choose_shift, sample_inputs
 
 GROUP = 16  # targets scored together: the kernel's work grows with the square

@@ -18,9 +18,9 @@ from fastlin.runtime import blas
 from fastlin.runtime.settings import Settings
 from fastlin.solvers.normal import NormalEquations
 from fastlin.solvers.ridge_path import bands
-from fastlin.sources.chunk import default_names
+from fastlin.sources.inputs import open_source
 from fastlin.sources.roles import Request
-from fastlin.sources.scan import open_source
+from fastlin.sources.schema import default_names
 from fastlin.sources.source import require_rows
 from fastlin.stats.conditioning import gather
 from fastlin.stats.gram import Gram

@@ -137,7 +137,8 @@ def test_no_read_crosses_into_an_unreadable_page(dtype, order, rng):
         (400, 9, False),
         (304, 10, True),
     ]:
-        X, y, w = (rng.integers(1, 100, shape).astype(dtype) for shape in ((n, p), n, n))
+        least, most = (0, 2) if dtype.kind == "b" else (1, 100)
+        X, y, w = (rng.integers(least, most, shape).astype(dtype) for shape in ((n, p), n, n))
         arrays = [fenced(array, at_end) for array in (X, y, w)]
         model = fastlin.Ridge().fit(*arrays)
         assert_fit(model, lstsq(X, y, w, alpha=1))

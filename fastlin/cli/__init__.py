@@ -2,19 +2,14 @@
 
 import io
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
 
+from fastlin import errors
 from fastlin.cli import commands
 from fastlin.cli.arguments import make_parser
 from fastlin.inference.table import printable
-
-_KEYWORDS = (
-    "categorical|features|separator|decimal|thousands|encoding|names|missing|learning_rate|"
-    "interaction_only|standardize"
-)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     args = make_parser().parse_args(argv)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), errors.command_line():
             warnings.showwarning = lambda message, *_, **__: _report("warning", str(message))
             getattr(commands, args.command)(args)
         sys.stdout.flush()
@@ -39,17 +34,4 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _report(kind: str, message: str) -> None:
-    """Print a message on one line, with Python's keywords spelt as options."""
-    message = message.replace("In a scan, declare", "Declare")
-    message = re.sub(
-        r"read the data with fastlin\.scan\(\.\.\., (missing='drop')\)", r"pass \1", message
-    )
-    message = re.sub(
-        rf"\b({_KEYWORDS})=(?:\[([^\]]*)\]|True)?",
-        lambda m: f"--{m[1].replace('_', '-')} {m[2] or ''}",
-        message,
-    )
-    message = re.sub(
-        r"\b(na_values|max_epochs)\b", lambda m: f"--{m[1].replace('_', '-')}", message
-    )
     print(f"fastlin: {kind}: {printable(' '.join(message.splitlines()))}", file=sys.stderr)

@@ -1,7 +1,7 @@
 """The command's options."""
 
 import argparse
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from fastlin import __version__
 
@@ -17,7 +17,27 @@ EXAMPLES = {
 }
 
 
+class _Store(argparse.Action):
+    """Adds to an option that takes a list, and refuses a second value for one that does not."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: Any, *_: Any
+    ) -> None:
+        earlier = getattr(args, self.dest)
+        given = vars(args).setdefault("given", set())
+        if self.dest in given and self.nargs == "+":
+            value = earlier + value
+        elif self.dest in given and value != earlier:
+            parser.error(f"{self.option_strings[0]} takes one value, but is given twice")
+        given.add(self.dest)
+        setattr(args, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.register("action", None, _Store)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"fastlin: error: {message}. See {self.prog} --help\n")
 
@@ -26,9 +46,7 @@ def make_parser() -> argparse.ArgumentParser:
     """Return the parser of every subcommand."""
     parser = _Parser(
         prog="fastlin",
-        description=(
-            "Linear, ridge and polynomial regression on Parquet, Arrow or CSV files of any size."
-        ),
+        description="Linear, ridge and polynomial regression on files of any size.",
         epilog="examples:\n" + "".join(EXAMPLES.values()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -111,6 +129,9 @@ def _add_data_options(parser: argparse.ArgumentParser, fitting: bool) -> None:
         metavar="COLUMN",
         help="default: every other column" if fitting else "default: the model's",
     )
+    data.add_argument(
+        "--exclude", nargs="+", default=[], metavar="COLUMN", help="columns that are not features"
+    )
     if fitting:
         data.add_argument(
             "--categorical",
@@ -129,7 +150,14 @@ def _add_data_options(parser: argparse.ArgumentParser, fitting: bool) -> None:
     data.add_argument(
         "--na-values", nargs="+", default=[], metavar="VALUE", help="more values that mean missing"
     )
-    csv = parser.add_argument_group("CSV files that are ambiguous without these")
+    data.add_argument(
+        "--keep-default-na",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="whether labels such as NA mean missing",
+    )
+    data.add_argument("--n-rows", type=int, metavar="N", help="read at most N rows of each file")
+    csv = parser.add_argument_group("files that are ambiguous without these")
     csv.add_argument("--separator", type=lambda text: text.replace("\\t", "\t"), metavar="CHAR")
     csv.add_argument("--decimal", metavar="CHAR")
     csv.add_argument("--thousands", metavar="CHAR")
@@ -137,6 +165,10 @@ def _add_data_options(parser: argparse.ArgumentParser, fitting: bool) -> None:
     csv.add_argument(
         "--names", nargs="+", metavar="COLUMN", help="the columns of files that have no header"
     )
+    csv.add_argument(
+        "--header", action=argparse.BooleanOptionalAction, help="whether the files have a header"
+    )
+    csv.add_argument("--sheet", help="of a workbook")
 
 
 def _folds(text: str) -> int | str:

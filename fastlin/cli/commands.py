@@ -1,6 +1,7 @@
 """What each subcommand does."""
 
 import contextlib
+import dataclasses
 import inspect
 import json
 import math
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import fastlin
+from fastlin.errors import option
 from fastlin.estimators.regressor import Regressor
 from fastlin.inference.summary import Summaries, Summary
 from fastlin.sources.scan import Scan
@@ -22,10 +24,14 @@ def fit(args: Namespace) -> None:
     """Fit a model, print its summary, and save it if asked."""
     model = _estimator(args)
     data = _scan(args)
-    if args.cluster and not args.features and args.cluster not in args.categorical:
-        raise ValueError(
-            "with --cluster, list the --features, to say whether the cluster column is one"
-        )
+    if args.cluster:
+        if not args.features and args.cluster not in args.categorical + args.exclude:
+            raise ValueError(
+                "say whether the cluster column is a feature: list the --features, "
+                f"or pass {option('exclude', [args.cluster])}"
+            )
+        # A row with no cluster must be left out of the fit too.
+        data.roles = dataclasses.replace(data.roles, groups=args.cluster)
     model.fit(data)
     robust = args.cov_type or args.cluster
     summary = model.summary(data if robust else None, cov_type=args.cov_type, cluster=args.cluster)

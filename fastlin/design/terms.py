@@ -16,7 +16,8 @@ from fastlin.kernels.jit import Floats, Ints
 from fastlin.linalg.basis import BasisChange
 from fastlin.linalg.double_double import DD
 from fastlin.runtime import memory
-from fastlin.sources.chunk import Chunk, Label, Schema
+from fastlin.sources.chunk import Chunk
+from fastlin.sources.schema import Label, Schema
 
 Monomial = tuple[int, ...]  # the features multiplied, in order, with repeats
 Levels = Mapping[str, tuple[Label, ...]]
@@ -127,7 +128,7 @@ class Terms:
             return self
         weights = None if chunk.weight is None else chunk.weights() != 0
         found = {}
-        for name, (indices, labels) in zip(self.levels, chunk.categories, strict=True):
+        for name, (indices, labels, _) in zip(self.levels, chunk.categories, strict=True):
             present = np.flatnonzero(np.bincount(chunk.in_use(indices), weights))
             found[name] = [labels[k] for k in present]
         return self.with_levels(found)

@@ -19,9 +19,9 @@ from fastlin.metrics import scores_of
 from fastlin.model.objective import FittedModel, Objective
 from fastlin.runtime import blas
 from fastlin.runtime.settings import Settings
-from fastlin.sources.chunk import Label, Schema
+from fastlin.sources.inputs import open_source
 from fastlin.sources.roles import Request
-from fastlin.sources.scan import open_source
+from fastlin.sources.schema import Label, Schema
 from fastlin.sources.source import Source
 from fastlin.storage.archive import Header
 from fastlin.storage.decoder import Decoder
@@ -260,7 +260,14 @@ class Regressor(Parameterised, Saveable):
         target: bool,
     ) -> Source:
         name, labels = (groups, None) if isinstance(groups, str) else (None, groups)
-        request = Request(schema, fitting, target, name, type(self).__name__)
+        request = Request(
+            schema,
+            self._learnt.terms.levels if schema else None,
+            fitting,
+            target,
+            name,
+            type(self).__name__,
+        )
         return open_source(X, y, weight, request, labels)
 
     def _objective(self, alpha: Any, standardize: Any) -> Objective:

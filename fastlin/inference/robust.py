@@ -13,7 +13,8 @@ from fastlin.inference.classical import Inference
 from fastlin.kernels.groups import sum_by_group
 from fastlin.kernels.jit import Floats
 from fastlin.runtime import threads
-from fastlin.sources.chunk import Chunk, Label
+from fastlin.sources.chunk import Chunk
+from fastlin.sources.schema import Label
 from fastlin.sources.source import Source
 from fastlin.stats.conditioning import accumulate
 from fastlin.stats.gram import Gram

@@ -4,6 +4,8 @@ Fast parsers pad short rows and run on after a stray quote. So before a block is
 the fields of every row, 64 bytes at a time.
 """
 
+from typing import NamedTuple
+
 from llvmlite import ir
 
 from fastlin.kernels.jit import OutBytes, OutIndices, inline, kernel
@@ -14,55 +16,125 @@ QUOTE, SPACE, TAB, RETURN = b'" \t\r'
 FINE, RAGGED, STRAY_QUOTE, OPEN_QUOTE = range(4)
 
 
+class RowRules(NamedTuple):
+    """What the rows must be like."""
+
+    separator: int
+    newline: int
+    n_fields: int
+    most_rows: int  # the check stops after this many
+
+
+class Checked(NamedTuple):
+    """What `check_rows` returns, in order."""
+
+    verdict: int
+    line: int  # at which the check stopped
+    n_fields: int  # found there
+    n_rows: int
+    n_empty: int  # rows of empty fields since the last of those
+    bytes_kept: int  # which the rows now fill
+    bytes_used: int  # where the next row starts
+    bytes_checked: int
+
+
 @kernel
-def check_records(
+def check_rows(
     text: OutBytes,
     size: int,
-    separator: int,
-    newline: int,
-    n_fields: int,
+    rules: RowRules,
     line: int,
+    n_empty: int,
     lines: OutIndices,
-) -> tuple[int, int, int, int, int, int]:
+    empty_before: OutIndices,
+) -> tuple[int, int, int, int, int, int, int, int]:
     """Check the whole rows in `text[:size]`, whose first line is numbered `line`.
 
-    Blank rows and surplus empty fields are squeezed out, and `lines` takes the line of each row
-    that is left. Returns the verdict, the line at which the check stopped, the fields found there,
-    the number of rows, the bytes that they now fill, and the bytes consumed.
+    Blank lines, rows of empty fields and surplus empty fields are squeezed out. For each row that
+    is left, `lines` takes its line, and `empty_before` the rows of empty fields just above it.
     """
-    start, kept, rows, fields, breaks, quoted, padded = 0, 0, 0, 1, 0, False, False
+    separator, newline = rules.separator, rules.newline
+    start = kept = n_rows = quoted_breaks = 0
+    n_fields = 1
+    in_quotes = has_padded_quote = False
     for word in range(0, size, WORD):
         separators = _matches(text, word, separator)
         events = _matches(text, word, QUOTE) | _matches(text, word, newline)
         while events:
-            before = (events & -events) - 1
+            before = (events & -events) - 1  # a bit for each byte up to the next event
             at = word + _count_bits(before)
             if at >= size:
                 break
-            fields += 0 if quoted else _count_bits(separators & before)
+            if not in_quotes:
+                n_fields += _count_bits(separators & before)
             separators &= ~before
             events &= events - 1
             if text[at] == QUOTE:
-                gap = _gap(text, at, 1 if quoted else -1, start, size, separator, newline)
+                gap = _gap(text, at, 1 if in_quotes else -1, start, size, separator, newline)
                 if gap < 0:
-                    return STRAY_QUOTE, line, fields, rows, kept, start
-                quoted, padded = not quoted, padded or gap > 0
-            elif quoted:
-                breaks += 1
-            else:
-                end = _row_end(text, start, at, separator, fields, n_fields)
-                if end < 0:
-                    return RAGGED, line, fields, rows, kept, start
-                if end > start:
-                    if padded:
-                        _widen_quotes(text, start, end, separator)
-                    for k in range(end - start if kept < start else 0):
+                    return STRAY_QUOTE, line, n_fields, n_rows, n_empty, kept, start, at
+                in_quotes = not in_quotes
+                has_padded_quote |= gap > 0
+                continue
+            if in_quotes:
+                quoted_breaks += 1
+                continue
+            end = _row_end(text, start, at, separator, n_fields, rules.n_fields)
+            if end < 0:
+                return RAGGED, line, n_fields, n_rows, n_empty, kept, start, at
+            if end > start:
+                if has_padded_quote:
+                    _widen_quotes(text, start, end, separator)
+                if kept < start:
+                    for k in range(end - start):
                         text[kept + k] = text[start + k]
-                    text[kept + end - start], lines[rows] = newline, line
-                    rows, kept = rows + 1, kept + end + 1 - start
-                start, line, fields, breaks, padded = at + 1, line + breaks + 1, 1, 0, False
-        fields += 0 if quoted else _count_bits(separators)
-    return OPEN_QUOTE if quoted else FINE, line, fields, rows, kept, start
+                kept += end - start + 1
+                text[kept - 1] = newline
+                lines[n_rows] = line
+                empty_before[n_rows] = n_empty
+                n_empty = 0
+                n_rows += 1
+                if n_rows == rules.most_rows:
+                    return FINE, line, n_fields, n_rows, n_empty, kept, at + 1, at
+            elif n_fields >= rules.n_fields:
+                n_empty += 1
+            start = at + 1
+            line += quoted_breaks + 1
+            n_fields = 1
+            quoted_breaks = 0
+            has_padded_quote = False
+        if not in_quotes:
+            n_fields += _count_bits(separators)
+    return OPEN_QUOTE if in_quotes else FINE, line, n_fields, n_rows, n_empty, kept, start, size
+
+
+@kernel
+def collapse_blanks(text: OutBytes, size: int, least_spaces: int, newline: int) -> int:
+    """Turn aligned columns into ones that tabs separate, in place. Return the new size.
+
+    A run of blanks separates if it has a tab or `least_spaces`. At a line's ends, it is dropped.
+    """
+    kept = gap = 0
+    in_quotes = False
+    starts_line = True
+    for at in range(size):
+        byte = text[at]
+        if not in_quotes and byte in (SPACE, TAB):
+            gap += least_spaces if byte == TAB else 1
+            continue
+        ends_line = byte in (newline, RETURN)
+        if gap and not starts_line and not ends_line:
+            text[kept] = TAB if gap >= least_spaces else SPACE
+            kept += 1
+        text[kept] = byte
+        kept += 1
+        gap = 0
+        in_quotes ^= byte == QUOTE
+        starts_line = ends_line and not in_quotes
+    if gap and not starts_line:  # the run may go on in the next block
+        text[kept] = TAB if gap >= least_spaces else SPACE
+        kept += 1
+    return kept
 
 
 @inline

@@ -112,7 +112,7 @@ def _argument_types(annotated: Any) -> tuple[types.Type, ...]:
 def _numba_type(hint: Any) -> types.Type:
     if typing.get_origin(hint) is Annotated:
         return hint.__metadata__[0]
-    return _SCALARS.get(hint) or types.NamedTuple(_argument_types(hint), hint)
+    return _SCALARS.get(hint) or types.BaseTuple.from_types(_argument_types(hint), hint)
 
 
 @functools.cache

@@ -12,7 +12,8 @@ from fastlin.errors import DataError
 from fastlin.kernels.folds import deal
 from fastlin.kernels.jit import Ints
 from fastlin.runtime import threads
-from fastlin.sources.chunk import Chunk, Label
+from fastlin.sources.chunk import Chunk
+from fastlin.sources.schema import Label
 from fastlin.sources.source import Source
 from fastlin.stats.conditioning import accumulate
 from fastlin.stats.gram import Gram, require_room

@@ -16,7 +16,7 @@ from fastlin.runtime.notices import warn
 from fastlin.selection.folds import Folds
 from fastlin.solvers.normal import NormalEquations, solve
 from fastlin.solvers.ridge_path import bands, default_alphas
-from fastlin.sources.chunk import Label
+from fastlin.sources.schema import Label
 from fastlin.sources.source import require_rows
 from fastlin.stats.gram import Gram
 

@@ -13,7 +13,8 @@ from fastlin.linalg.ldl import REFINABLE, Factor, PivotedLDL, factorise
 from fastlin.linalg.projection import project_out
 from fastlin.model.objective import FittedModel, Objective, Penalty, SumsOfSquares, as_residuals
 from fastlin.solvers.normal import warn_rank
-from fastlin.sources.chunk import Array, Chunk, Place, Schema, default_names
+from fastlin.sources.chunk import Array, Chunk
+from fastlin.sources.schema import Schema, default_names
 from fastlin.sources.source import require_rows
 from fastlin.stats.gram import require_room
 from fastlin.stats.mean_variance import MeanVariance, choose_shift, describe
@@ -92,7 +93,7 @@ class Dual:
         total = None
         for block in self._blocks():
             width = block.shape[1]
-            chunk = Chunk(terms.schema, [block.T], [], None, [], None, width, range(width), Place())
+            chunk = Chunk(schema=terms.schema, X=[block.T], length=width, rows=range(width))
             total, _ = add_products(chunk, terms, np.zeros(self.n_rows), precise, total)
         assert total
         return self.centring.of_kernel(total[1:, 1:])
@@ -147,7 +148,15 @@ def _join(chunks: list[Chunk]) -> Chunk:
     X = np.vstack([np.column_stack([chunk.in_use(part) for part in chunk.X]) for chunk in chunks])
     y = np.vstack([chunk.targets() for chunk in chunks])
     weight, epsilon = np.concatenate([chunk.weights() for chunk in chunks]), np.max(first.epsilon)
-    return Chunk(first.schema, [X], [y], weight, [], None, len(X), range(len(X)), Place(), epsilon)
+    return Chunk(
+        schema=first.schema,
+        X=[X],
+        y=[y],
+        weight=weight,
+        length=len(X),
+        rows=range(len(X)),
+        given_epsilons=[epsilon],
+    )
 
 
 def _is_nearly_singular(factor: Factor) -> bool:

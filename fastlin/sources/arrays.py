@@ -1,14 +1,24 @@
 """Arrays of every kind, checked and left where they are."""
 
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlin.errors import DataError, DataTypeError
-from fastlin.sources.chunk import Place, default_names
-from fastlin.sources.columns import Column, is_arrow
-from fastlin.sources.tables import is_table, library, open_table, series_column
+from fastlin.sources.columns.column import Column, is_arrow
+from fastlin.sources.libraries import is_table, library
+from fastlin.sources.place import Place
+from fastlin.sources.schema import default_names
+from fastlin.sources.tables import open_table, series_column
+
+
+class Targets(NamedTuple):
+    """The targets, as one column each or as one array of them all."""
+
+    columns: list[Column]
+    names: tuple[str, ...]
+    flat: bool  # whether y is one-dimensional
 
 
 def as_array(value: Any, name: str) -> Column:
@@ -16,27 +26,18 @@ def as_array(value: Any, name: str) -> Column:
     if isinstance(value, np.ndarray):
         return np.asarray(value) if isinstance(value, np.matrix) else value
     if isinstance(value, str | os.PathLike):
-        if not os.fspath(value).endswith(".npy"):
-            raise DataError(
-                f"{name} is text. For a file or a column's name, use fastlin.scan(source, target)"
-            )
-        try:
-            return np.load(value, mmap_mode="r")
-        except (ValueError, EOFError) as error:
-            raise DataError(f"{value}: not a whole .npy file of numbers ({error})") from None
+        return _mapped(value, name)
     if hasattr(value, "nnz"):
         raise DataTypeError(
             f"{name} is sparse, and fastlin needs dense data. Use {name}.toarray(), "
             "or categorical columns"
         )
-    if (
-        hasattr(value, "shape")
-        and hasattr(value, "__getitem__")
-        and library(value)[0] not in ("pandas", "polars")
-    ):
+    is_sliceable = hasattr(value, "shape") and hasattr(value, "__getitem__")
+    if is_sliceable and library(value)[0] not in ("pandas", "polars"):
         return value
+    has_masks = isinstance(value, list | tuple) and np.ma.MaskedArray in map(type, value)
     try:
-        array = np.asarray(value)
+        array = np.ma.asarray(value) if has_masks else np.asanyarray(value)
     except ValueError as error:
         raise DataError(f"{name} is not rectangular: {error}") from None
     if array.dtype == object and not array.ndim:
@@ -47,26 +48,29 @@ def as_array(value: Any, name: str) -> Column:
     return array
 
 
-def as_block(y: Any) -> tuple[list[Column], tuple[str, ...], bool]:
-    """Return the targets' columns, their names, and whether `y` is one-dimensional."""
+def as_targets(y: Any, name: str = "y") -> Targets:
+    """Return a vector, matrix, series or table as targets."""
     if not isinstance(y, np.ndarray):
         if is_table(y):
             table = open_table(y, Place())
-            table.refuse_duplicates(table.names)
-            columns, _ = next(table.read(list(table.names), set()))
-            names = tuple(table.names) if table.named else default_names("y", len(columns))
-            return list(columns.values()), names, False
+            names = [name for name in table.names if name not in table.index]
+            table.refuse_duplicates(names)
+            columns = list(next(table.read(names, set())).columns.values())
+            if not table.named:
+                names = ["y"] if len(names) == 1 else [name.replace("x", "y") for name in names]
+            return Targets(columns, tuple(names), flat=False)
         if library(y)[1] == "Series":
-            name = y.name if isinstance(y.name, str) and y.name else "y"
-            return [series_column(y)], (name,), True
+            own_name = y.name if isinstance(y.name, str) and y.name else "y"
+            return Targets([series_column(y)], (own_name,), flat=True)
         if is_arrow(y):
-            return [y], ("y",), True
-    y = as_array(y, "y")
+            return Targets([y], ("y",), flat=True)
+    y = as_array(y, name)
     if len(y.shape) not in (1, 2) or 0 in y.shape[1:]:
         raise DataError(
-            f"y must be a vector, or have a column for each target, but its shape is {y.shape}"
+            f"{name} must be a vector, or have a column for each target, but its shape is {y.shape}"
         )
-    return [y], default_names("y", y.shape[1] if len(y.shape) == 2 else 1), len(y.shape) == 1
+    is_flat = len(y.shape) == 1
+    return Targets([y], default_names("y", 1 if is_flat else y.shape[1]), is_flat)
 
 
 def as_vector(values: Any, name: str, n_rows: int) -> Column:
@@ -83,3 +87,43 @@ def as_vector(values: Any, name: str, n_rows: int) -> Column:
             f"{name} must have shape ({n_rows},), one for each row, but has shape {shape}"
         )
     return values if shape else np.broadcast_to(values, n_rows)
+
+
+def require_same_order(**inputs: Any) -> None:
+    """Refuse inputs whose rows have the same labels in different orders.
+
+    Rows are paired by position. Pairing them by label is as likely to be meant, so neither is safe.
+    """
+    indexes = [
+        (name, index) for name, value in inputs.items() if (index := _index(value)) is not None
+    ]
+    for k, (name, index) in enumerate(indexes):
+        for earlier_name, earlier in indexes[:k]:
+            if len(index) != len(earlier) or index.equals(earlier):
+                continue
+            if index.nlevels == earlier.nlevels and index.isin(earlier).all():
+                raise DataError(
+                    f"{earlier_name} and {name} have the same row labels in another order. "
+                    f"To pair rows by label, pass {name}.loc[{earlier_name}.index]. "
+                    f"To pair them by position, pass {name}.to_numpy()"
+                )
+
+
+def _index(value: Any) -> Any:
+    if value is None or isinstance(value, np.ndarray):
+        return None
+    package, kind = library(value)
+    if package == "pandas" and kind in ("DataFrame", "Series"):
+        return value.index
+    return value.indexes.get(value.dims[0]) if package == "xarray" and value.dims else None
+
+
+def _mapped(path: str | os.PathLike[str], name: str) -> Column:
+    if not os.fspath(path).endswith(".npy"):
+        raise DataError(
+            f"{name} is text. For a file or a column's name, use fastlin.scan(source, target)"
+        )
+    try:
+        return np.load(path, mmap_mode="r")
+    except (ValueError, EOFError) as error:
+        raise DataError(f"{path}: not a whole .npy file of numbers ({error})") from None

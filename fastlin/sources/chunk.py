@@ -1,106 +1,55 @@
-"""A chunk of rows, and the names and roles of its columns."""
+"""A chunk: rows in memory, as arrays that a kernel can read in place."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlin.errors import DataError, listing
+from fastlin.errors import DataError, scan_option
 from fastlin.kernels.jit import Floats, Ints
+from fastlin.sources.place import Place
+from fastlin.sources.schema import Label, Schema
 
-Label = int | float | str
 Array = NDArray[Any]
 MOST_CELLS = 1 << 24
-DROP_HINT = "To leave such rows out, read the data with fastlin.scan(..., missing='drop')"
+SEARCHED_CELLS = 1 << 20  # at a time, in the search for a bad value
 
 
-@dataclass(frozen=True)
-class Schema:
-    """The columns that a fit uses."""
-
-    features: tuple[str, ...]
-    targets: tuple[str, ...]
-    named: bool  # whether the features' names are the user's, rather than x0, x1, ...
-    flat: bool  # whether y is one-dimensional
-    categorical: dict[str, tuple[Label, ...] | None] = field(default_factory=dict)  # fixed levels
-
-    @property
-    def numeric(self) -> tuple[str, ...]:
-        """The features that are not categorical."""
-        if not self.categorical:
-            return self.features
-        return tuple(name for name in self.features if name not in self.categorical)
-
-    def target_order(self, names: tuple[str, ...], strict: bool) -> list[int]:
-        """Return where each target is among `names`: by name if they agree, else by position."""
-        if len(names) != len(self.targets):
-            raise DataError(f"y has {len(names)} targets, but {len(self.targets)} were fitted")
-        if set(names) == set(self.targets):
-            return [names.index(name) for name in self.targets]
-        unnamed = default_names("y", len(names)) in (names, self.targets)
-        if (strict or len(names) > 1) and not unnamed:
-            raise DataError(f"the target is {listing(names)} here, but was {listing(self.targets)}")
-        return list(range(len(names)))
-
-
-@functools.lru_cache(16)
-def default_names(prefix: str, count: int) -> tuple[str, ...]:
-    """Return the names of columns that have none."""
-    return ("y",) if (prefix, count) == ("y", 1) else tuple(f"{prefix}{j}" for j in range(count))
-
-
-class Coded(NamedTuple):
-    """A categorical column: `labels[indices]`, where an index of -1 is a missing value."""
+class Encoded(NamedTuple):
+    """A dictionary-encoded column: `labels[indices]`, where an index of -1 is a missing value."""
 
     indices: Array
     labels: list[Label]
+    order: tuple[Label, ...] = ()  # of the levels, if the column's type gives one
 
 
-class Place(NamedTuple):
-    """Where rows came from, for messages."""
+class Position(NamedTuple):
+    """Where a chunk lies in its source. Random folds and shuffles depend on it."""
 
-    file: str = ""
-    first_row: int = 0
-    lines: Ints | None = None  # in a text file, the line of each row
-
-    def skip(self, rows: int) -> Place:
-        """Return the place that many rows on."""
-        return Place(
-            self.file, self.first_row + rows, None if self.lines is None else self.lines[rows:]
-        )
-
-    def cell(self, row: int, column: str) -> str:
-        """Describe one cell."""
-        where = f"row {self.first_row + row}" if self.lines is None else f"line {self.lines[row]}"
-        return f"{self.file}{', ' * bool(self.file)}{where}, column {column!r}"
-
-    def error(self, message: str) -> DataError:
-        """Return an error about the whole file or table."""
-        return DataError(f"{self.file}: {message}" if self.file else message)
+    partition: int = 0
+    chunk: int = 0  # within the partition
+    partition_start: int = 0  # the rows in use in earlier partitions, if they have been counted
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Chunk:
-    """Rows in memory, as arrays that a kernel can read in place.
-
-    `X` holds the numeric features and `y` the targets, each as arrays of one or more columns.
-    """
+    """Some rows. `X` holds the numeric features, as arrays of one or more columns."""
 
     schema: Schema
     X: list[Array]
-    y: list[Array]
-    weight: Array | None
-    categories: list[Coded]
-    groups: Coded | None  # folds or clusters
+    y: Sequence[Array] = ()
+    weight: Array | None = None
+    categories: Sequence[Encoded] = ()
+    groups: Encoded | None = None  # folds or clusters
     length: int
     rows: range | Ints  # those in use, in the order to visit them
-    place: Place
-    coarsest: float = 0.0  # the epsilon of features that had to be widened to be read
+    place: Place = Place()
+    position: Position = Position()
+    given_epsilons: Sequence[float] = ()  # of the arrays in `X`, if they had to be converted
     weight_name: str = "sample_weight"
 
     def take(self, positions: slice | Ints) -> Chunk:
@@ -116,9 +65,10 @@ class Chunk:
 
     def with_weight(self) -> Chunk:
         """Return the chunk without its rows of zero weight."""
-        if self.weight is None or (weights := self.in_use(self.weight)).all():
+        if self.weight is None:
             return self
-        return self.take(np.flatnonzero(weights))
+        weights = self.in_use(self.weight)
+        return self if weights.all() else self.take(np.flatnonzero(weights))
 
     def segments(self, size: int) -> Iterator[Chunk]:
         """Yield the rows in use, at most `size` at a time."""
@@ -135,6 +85,11 @@ class Chunk:
         return slice(self.rows.start, self.rows.stop) if isinstance(self.rows, range) else self.rows
 
     @property
+    def n_dropped(self) -> int:
+        """The number of rows that are not in use."""
+        return self.length - len(self.rows)
+
+    @property
     def by_column(self) -> bool:
         """Whether a feature's values lie together, rather than a row's."""
         return bool(self.X) and abs(self.X[0].strides[0]) <= 8
@@ -142,17 +97,22 @@ class Chunk:
     @property
     def epsilon(self) -> Floats | float:
         """The relative rounding error of the numeric features, as they were given."""
-        each = [
-            max(self.coarsest, 2.0**-23 if part.dtype.char == "f" else 2.0**-52) for part in self.X
-        ]
+        each = self.given_epsilons or [epsilon_of(part.dtype) for part in self.X]
         if len(each) == 1:
             return each[0]
         return np.array(each).repeat([width(part) for part in self.X])
 
-    def targets(self) -> Floats:
-        """Return the targets in use, one column each."""
+    def targets(self, shift: Floats | float = 0.0) -> Floats:
+        """Return the targets in use minus a shift, one column each."""
         parts = [self.in_use(part).reshape(-1, width(part)) for part in self.y]
-        return (parts[0] if len(parts) == 1 else np.hstack(parts)).astype(np.float64, copy=False)
+        values = (parts[0] if len(parts) == 1 else np.hstack(parts)).astype(np.float64)
+        values -= shift
+        column = 0
+        for part in parts:
+            if part.dtype.kind in "iu" and part.itemsize == 8:
+                values[:, column : column + width(part)] += _rounding_error(part)
+            column += width(part)
+        return values
 
     def weights(self) -> Floats:
         """Return the weights of the rows in use."""
@@ -162,28 +122,37 @@ class Chunk:
 
     def refuse(self, otherwise: str) -> NoReturn:
         """Find and report the bad value that spoilt a result. If there is none, say `otherwise`."""
-        weights = [] if self.weight is None else [self.weight]
-        names = [
-            *self.schema.numeric,
-            *self.schema.targets[: sum(map(width, self.y))],
-            self.weight_name,
-        ]
-        for segment in self.segments(1 + (1 << 20) // len(names)):
-            values = np.column_stack(
-                [segment.in_use(part) for part in (*self.X, *self.y, *weights)]
-            )
+        arrays = [*self.X, *self.y]
+        names = [*self.schema.numeric, *(self.schema.targets if self.y else ())]
+        if self.weight is not None:
+            arrays.append(self.weight)
+            names.append(self.weight_name)
+        for segment in self.segments(1 + SEARCHED_CELLS // len(names)):
+            values = np.column_stack([segment.in_use(array) for array in arrays])
             bad = ~np.isfinite(values)
-            if weights:
+            if self.weight is not None:
                 bad[:, -1] |= values[:, -1] < 0
-            for row, column in np.argwhere(bad)[:1]:
-                value, cell = values[row, column], self.place.cell(segment.rows[row], names[column])
-                if np.isnan(value):
-                    raise DataError(f"{cell}: the value is missing (NaN). {DROP_HINT}")
-                cause = (
-                    "the value is infinite" if np.isinf(value) else "a weight cannot be negative"
-                )
-                raise DataError(f"{cell}: {cause} ({value})")
+            if bad.any():
+                row, column = np.argwhere(bad)[0]
+                cell = self.place.cell(segment.rows[row], names[column])
+                raise _bad_value(cell, values[row, column])
         raise self.place.error(otherwise)
+
+
+def missing_value(cell: str, cause: str) -> DataError:
+    """Return the error for a gap in a column that is used."""
+    return DataError(
+        f"{cell}: {cause}. To leave such rows out, pass {scan_option('missing', 'drop')}"
+    )
+
+
+def epsilon_of(dtype: np.dtype) -> float:
+    """Return the relative error with which a dtype holds a value. Integers are exact."""
+    if dtype.kind in "iub":
+        return 0.0
+    if dtype.kind == "f" and dtype.itemsize < 8:
+        return 2.0**-23 if dtype.itemsize == 4 else 2.0**-10
+    return 2.0**-52
 
 
 def batch_rows(n_columns: int, usual_cells: int) -> int:
@@ -197,3 +166,17 @@ def batch_rows(n_columns: int, usual_cells: int) -> int:
 def width(array: Array) -> int:
     """Return the number of columns in a one- or two-dimensional array."""
     return array.shape[1] if array.ndim == 2 else 1
+
+
+def _bad_value(cell: str, value: float) -> DataError:
+    if np.isnan(value):
+        return missing_value(cell, "the value is missing (NaN)")
+    if np.isinf(value):
+        return DataError(f"{cell}: the value is infinite ({value})")
+    return DataError(f"{cell}: a weight cannot be negative ({value})")
+
+
+def _rounding_error(integers: Array) -> Floats:
+    """Return what 64-bit integers lose in becoming float64."""
+    low = integers % 2048  # the rest has at most 53 bits
+    return ((integers - low).astype(np.float64) - integers.astype(np.float64)) + low

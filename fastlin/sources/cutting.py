@@ -1,18 +1,27 @@
 """Cutting columns into chunks, converting only what a kernel cannot read in place."""
 
+from __future__ import annotations
+
+import functools
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fastlin.errors import DataError
-from fastlin.sources.chunk import DROP_HINT, Array, Chunk, Coded, Place, Schema, batch_rows
-from fastlin.sources.columns import Column, as_labels, as_numbers, is_readable, length, unwrapped
-from fastlin.sources.roles import Roles
+from fastlin.sources.chunk import Array, Chunk, batch_rows, missing_value
+from fastlin.sources.columns.column import Column, is_readable, length, unwrapped
+from fastlin.sources.columns.labels import as_labels
+from fastlin.sources.columns.numbers import as_numbers, decoded, is_numeric
+from fastlin.sources.place import Place
+from fastlin.sources.roles import Request, Roles
+from fastlin.sources.schema import Schema
+
+if TYPE_CHECKING:
+    from fastlin.sources.columns.number_format import NumberFormat
 
 CHUNK_CELLS = 1 << 22  # values in a chunk that may have to be converted or loaded
-_EPSILONS = {"float16": 2.0**-10, "halffloat": 2.0**-10, ">f4": 2.0**-23}  # of what is widened
 
 
 class Columns(NamedTuple):
@@ -22,93 +31,168 @@ class Columns(NamedTuple):
     y: list[Column]
     weight: Column | None
     groups: Column | None
-    groups_name: str
+    empty_rows: Array | None = None  # marks rows of a file that hold nothing at all
 
 
-def cut(columns: Columns, schema: Schema, roles: Roles, place: Place) -> Iterator[Chunk]:
-    """Yield the rows as one chunk if kernels can read them as they are, and else in windows."""
-    X, labelled, n_rows = columns.features, [], length(columns.features[0])
-    if columns.y and (n_targets := length(columns.y[0])) != n_rows:
-        raise DataError(f"X has {n_rows} rows but y has {n_targets}: their samples must agree")
-    if schema.categorical:
-        by_name = dict(zip(schema.features, X, strict=True))
-        X, labelled = (
-            [by_name[name] for name in names] for names in (schema.numeric, schema.categorical)
-        )
-    X = list(map(unwrapped, X))
-    y = list(map(unwrapped, columns.y))
-    weight = unwrapped(columns.weight)
-    weight_name = roles.weight or "sample_weight"
-    plain = not (labelled or roles.drop or roles.na_values) and columns.groups is None
-    if plain and all(map(is_readable, X + y)) and (weight is None or is_readable(weight)):
-        yield Chunk(schema, X, y, weight, [], None, n_rows, range(n_rows), place, 0.0, weight_name)
-        return
+class Cutter:
+    """Makes the chunks of one pass."""
 
-    kinds = {str(getattr(part, "dtype", None) or part.type) for part in X}
-    coarsest = max((_EPSILONS.get(kind, 0.0) for kind in kinds), default=0.0)
-    for rows in _windows(columns.features[0], len(schema.features) + len(schema.targets)):
-        at, size = place.skip(rows.start), rows.stop - rows.start
+    def __init__(self, roles: Roles, request: Request) -> None:
+        self.roles = roles
+        self.weight_name = roles.weight or "sample_weight"
+        self.groups_name = request.groups or roles.groups or "labels"
+        # A second pass must keep the rows of the first, whether or not they have a cluster.
+        self.drops_groups = roles.drop and (request.fitting or roles.groups is not None)
+
+    def cut(self, columns: Columns, schema: Schema, place: Place) -> Iterator[Chunk]:
+        """Yield the rows as one chunk if kernels can read them as they are, and else in windows."""
+        n_rows = length(columns.features[0])
+        if columns.y and (n_targets := length(columns.y[0])) != n_rows:
+            raise DataError(f"X has {n_rows} rows but y has {n_targets}: their samples must agree")
+        X = list(map(unwrapped, columns.features))
+        y = list(map(unwrapped, columns.y))
+        weight = unwrapped(columns.weight)
+        numeric = X + y if weight is None else [*X, *y, weight]
+        has_labels = schema.categorical or columns.groups is not None
+        may_skip_rows = self.roles.drop or self.roles.na_values.labels
+        may_skip_rows = may_skip_rows or columns.empty_rows is not None
+        if not has_labels and not may_skip_rows and all(map(is_readable, numeric)):
+            yield Chunk(
+                schema=schema,
+                X=X,
+                y=y,
+                weight=weight,
+                length=n_rows,
+                rows=range(n_rows),
+                place=place,
+                weight_name=self.weight_name,
+            )
+            return
+        columns = columns._replace(features=X, y=y, weight=weight)
+        for rows in _windows(X[0], len(schema.features) + len(schema.targets)):
+            yield self._convert(columns, rows, schema, place.skip(rows.start))
+
+    def _convert(self, columns: Columns, rows: slice, schema: Schema, place: Place) -> Chunk:
+        X, labelled = columns.features, []
+        if schema.categorical:
+            by_name = dict(zip(schema.features, X, strict=True))
+            X = [by_name[name] for name in schema.numeric]
+            labelled = [by_name[name] for name in schema.categorical]
+        weight = [] if columns.weight is None else [columns.weight]
+        names = [
+            *_names_of(X, schema.numeric),
+            *_names_of(columns.y, schema.targets),
+            *_names_of(weight, (self.weight_name,)),
+        ]
+        blocks = [block[rows] for block in (*X, *columns.y, *weight)]
+        numbers, epsilons = self._numbers(blocks, names, place)
+        arrays = [np.asarray(values) for values in numbers]
+        na_values, size = self.roles.na_values, rows.stop - rows.start
         chunk = Chunk(
-            schema,
-            _numbers(X, schema.numeric, rows, roles, at),
-            _numbers(y, schema.targets, rows, roles, at),
-            None if weight is None else _numbers([weight], (weight_name,), rows, roles, at)[0],
-            [as_labels(column[rows], roles.na_values) for column in labelled],
-            None if columns.groups is None else as_labels(columns.groups[rows], roles.na_values),
-            size,
-            range(size),
-            at,
-            coarsest,
-            weight_name,
+            schema=schema,
+            X=arrays[: len(X)],
+            y=arrays[len(X) : len(X) + len(columns.y)],
+            weight=arrays[-1] if weight else None,
+            categories=[as_labels(column[rows], na_values, keep_order=True) for column in labelled],
+            groups=None if columns.groups is None else as_labels(columns.groups[rows], na_values),
+            length=size,
+            rows=range(size),
+            place=place,
+            given_epsilons=epsilons[: len(X)],
+            weight_name=self.weight_name,
         )
-        if roles.drop and (missing := _incomplete(chunk)).any():
-            chunk.rows = np.flatnonzero(~missing)
-        for name, coded in zip(schema.categorical, chunk.categories, strict=True):
-            _require_labels(chunk, coded, name, f". {DROP_HINT}")
-        if chunk.groups:
-            _require_labels(chunk, chunk.groups, columns.groups_name, "")
-        yield chunk
+        if self.roles.drop:
+            skipped = self._incomplete(chunk, numbers)
+        else:
+            skipped = np.False_ if columns.empty_rows is None else columns.empty_rows[rows]
+        if skipped.any():
+            chunk.rows = np.flatnonzero(~skipped)
+        if not self.roles.drop and any(map(np.ma.isMaskedArray, numbers)):
+            _refuse_gaps(chunk, numbers, names)
+        self._require_labels(chunk)
+        return chunk
+
+    def _numbers(
+        self, blocks: list[Column], names: list[tuple[str, ...]], place: Place
+    ) -> tuple[list[Array], list[float]]:
+        """Return the blocks as numbers, and the rounding error of each."""
+        blocks = list(map(decoded, blocks))
+        texts = {k: block for k, block in enumerate(blocks) if not is_numeric(block)}
+        if texts:
+            parsed = self._format.convert({names[k][0]: text for k, text in texts.items()}, place)
+            for k in texts:
+                blocks[k] = parsed[names[k][0]]
+        converted = [
+            as_numbers(block, block_names, self.roles.na_values, place)
+            for block, block_names in zip(blocks, names, strict=True)
+        ]
+        return [values for values, _ in converted], [epsilon for _, epsilon in converted]
+
+    @functools.cached_property
+    def _format(self) -> NumberFormat:
+        from fastlin.sources.columns.number_format import NumberFormat
+
+        return NumberFormat(self.roles)
+
+    def _incomplete(self, chunk: Chunk, numbers: list[Array]) -> Array:
+        missing = np.zeros(chunk.length, bool)
+        for values in numbers:
+            if (gaps := _gaps(values)).ndim:
+                missing |= gaps if gaps.ndim == 1 else gaps.any(axis=1)
+        for column in chunk.categories:
+            missing |= column.indices < 0
+        if chunk.groups and self.drops_groups:
+            missing |= chunk.groups.indices < 0
+        return missing
+
+    def _require_labels(self, chunk: Chunk) -> None:
+        for name, column in zip(chunk.schema.categorical, chunk.categories, strict=True):
+            if (absent := chunk.in_use(column.indices) < 0).any():
+                cell = chunk.place.cell(chunk.rows[absent.argmax()], name)
+                raise missing_value(cell, "the label is missing")
+        if chunk.groups and (absent := chunk.in_use(chunk.groups.indices) < 0).any():
+            cell = chunk.place.cell(chunk.rows[absent.argmax()], self.groups_name)
+            raise DataError(f"{cell}: the label is missing. Fill it in, or fit without such rows")
 
 
-def _numbers(
-    blocks: list[Column], names: tuple[str, ...], rows: slice, roles: Roles, place: Place
-) -> list[Array]:
-    arrays = []
-    for k, block in enumerate(blocks):
-        values = as_numbers(block[rows], names[k : k + 1] if len(blocks) > 1 else names, place)
-        for code in roles.na_values:
-            if not isinstance(code, str) and (hits := values == code).any():
-                values = np.where(hits, np.nan, values)
-        arrays.append(values)
-    return arrays
+def _names_of(blocks: list[Column], names: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """Return the names in each block. There is one block for them all, or one for each."""
+    return [names] if len(blocks) == 1 else [(name,) for name in names[: len(blocks)]]
 
 
-def _incomplete(chunk: Chunk) -> Array:
-    missing = np.zeros(chunk.length, bool)
-    for array in (*chunk.X, *chunk.y, chunk.weight):
-        if array is not None and array.dtype.kind == "f":
-            missing |= np.isnan(array) if array.ndim == 1 else np.isnan(array).any(axis=1)
-    for coded in chunk.categories:
-        missing |= coded.indices < 0
-    return missing
+def _gaps(values: Array) -> Array:
+    """Mark the missing values, or return a scalar if the dtype cannot hold one."""
+    mask = np.ma.getmask(values)
+    if values.dtype.kind != "f":
+        return mask
+    is_nan = np.isnan(np.asarray(values))
+    return is_nan | mask if mask.ndim else is_nan
 
 
-def _require_labels(chunk: Chunk, coded: Coded, name: str, hint: str) -> None:
-    if (absent := chunk.in_use(coded.indices) < 0).any():
-        cell = chunk.place.cell(chunk.rows[absent.argmax()], name)
-        raise DataError(f"{cell}: the label is missing{hint}")
+def _refuse_gaps(chunk: Chunk, numbers: list[Array], names: list[tuple[str, ...]]) -> None:
+    """Report the first gap in the rows in use. A kernel would not notice one that is masked."""
+    cells = []
+    for values, block_names in zip(numbers, names, strict=True):
+        if (gaps := _gaps(values)).ndim:
+            first = np.argwhere(chunk.in_use(gaps.reshape(chunk.length, -1)))[:1]
+            cells += [(chunk.rows[row], block_names[column]) for row, column in first]
+    if cells:
+        row, name = min(cells, key=lambda cell: cell[0])
+        raise missing_value(chunk.place.cell(row, name), "the value is missing or masked")
 
 
 def _windows(column: Column, n_columns: int) -> Iterator[slice]:
     """Cut rows where the storage does, so that slices need no copy and blocks are read once."""
-    n_rows, size = length(column), max(256, batch_rows(n_columns, CHUNK_CELLS))
+    size = max(256, batch_rows(n_columns, CHUNK_CELLS))
     edges, stored = [0], getattr(column, "chunks", None)
-    if isinstance(stored, tuple):  # HDF5 or Zarr
-        size = size if stored[0] > 8 * size else max(1, size // stored[0]) * stored[0]
+    if isinstance(stored, tuple):  # HDF5 and Zarr give one length, and xarray those of all chunks
+        stored_rows = max(1, int(np.max(stored[0])))
+        if stored_rows <= 8 * size:
+            size = max(1, size // stored_rows) * stored_rows
     elif stored:
         for edge in itertools.accumulate(map(len, stored)):
             if edge - edges[-1] >= size // 16:
                 edges.append(edge)
-    for start, stop in itertools.pairwise([*edges, n_rows]):
+    for start, stop in itertools.pairwise([*edges, length(column)]):
         for top in range(start, stop, size):
             yield slice(top, min(top + size, stop))

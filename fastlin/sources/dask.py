@@ -17,11 +17,13 @@ import numpy as np
 from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats
 from fastlin.runtime.settings import Settings
-from fastlin.sources.chunk import Chunk, Place
+from fastlin.sources.chunk import Chunk
+from fastlin.sources.libraries import library
+from fastlin.sources.place import Place
 from fastlin.sources.reader import Reader
 from fastlin.sources.roles import Request, Roles
 from fastlin.sources.source import Source
-from fastlin.sources.tables import library, open_table
+from fastlin.sources.tables import open_table
 
 T = TypeVar("T")
 FAN_IN = 8

@@ -1,9 +1,11 @@
 """What the user says of the columns, and what a pass asks of them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fastlin.sources.chunk import Label, Schema
+from fastlin.sources.columns.missing import MissingValues
+from fastlin.sources.schema import Label, Schema
 
 
 @dataclass(frozen=True)
@@ -13,16 +15,32 @@ class Roles:
     target: tuple[str, ...] = ()
     flat: bool = True
     features: tuple[str, ...] | None = None
+    exclude: tuple[str, ...] = ()
     weight: str | None = None
     categorical: dict[str, tuple[Label, ...] | None] = field(default_factory=dict)
+    groups: str | None = None  # a column of clusters that a later pass will need
     drop: bool = False
-    na_values: frozenset[Label] = frozenset()
+    na_values: MissingValues = MissingValues()
+    decimal: str | None = None
+    thousands: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}")
+        if self.thousands is not None and (
+            len(self.thousands) != 1 or self.thousands == self.decimal
+        ):
+            raise ValueError(
+                "thousands must be one character other than the decimal mark, "
+                f"not {self.thousands!r}"
+            )
 
 
 class Request(NamedTuple):
     """What a pass needs of the data."""
 
     schema: Schema | None = None  # the columns seen before, which these must match
+    levels: Mapping[str, tuple[Label, ...]] | None = None  # the levels seen before
     fitting: bool = True  # if not, columns that the schema lacks are ignored
     target: bool = True
     groups: str | None = None  # the column of folds or clusters

@@ -16,7 +16,7 @@ from fastlin.selection.k_fold import Grid
 from fastlin.solvers.descent.batches import DataSummary
 from fastlin.solvers.descent.state import Descent
 from fastlin.solvers.normal import training
-from fastlin.sources.chunk import Schema
+from fastlin.sources.schema import Schema
 from fastlin.stats.gram import Gram
 from fastlin.stats.mean_variance import MeanVariance
 from fastlin.storage.archive import ArrayReader

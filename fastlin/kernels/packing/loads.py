@@ -15,10 +15,10 @@ import numpy as np
 from llvmlite import ir
 
 from fastlin.kernels.jit import routine
-from fastlin.kernels.simd import F64, I64, TARGET, Code, Value, Variable, intrinsic
+from fastlin.kernels.simd import F64, I32, I64, TARGET, Code, Value, Variable, intrinsic
 from fastlin.kernels.tiles import ROW_STEP
 
-DTYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1")))
+DTYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "?")))
 LANES = TARGET.lanes
 STREAMS = 8  # runs that are read side by side
 _STARTS = range(0, ROW_STEP, LANES)
@@ -57,7 +57,7 @@ def loader(dtype: np.dtype, collapse: bool) -> int:
     def load(code: Code, address: Value) -> None:
         job = Job(*((address + 8 * k).load(I64) for k in range(len(Job._fields))))
         for way in code.cases(job.way, _WAYS):
-            _Load(code, job, way, np.dtype("u1") if dtype.kind == "b" else dtype, collapse).emit()
+            _Load(code, job, way, dtype, collapse).emit()
 
     return routine(intrinsic(load), f"{'collapse' if collapse else 'load'}_{dtype.name}")
 
@@ -106,13 +106,12 @@ class _Load:
             self.code.prefetch(address)
         for s in _STARTS:
             for c, values in enumerate(_read(self.way, self.dtype, cells[s : s + LANES])):
-                centre, slope = constants[c]
+                shift, slope = constants[c]
+                shifted = _subtract(values, self.dtype, shift)
                 if self.collapse:
-                    totals[s].value = self.code.call(
-                        "fmuladd", slope, values - centre, totals[s].value
-                    )
+                    totals[s].value = self.code.call("fmuladd", slope, shifted, totals[s].value)
                 else:
-                    (self.job.out + (j + c) * self.job.pitch + (r + s) * 8).store(values - centre)
+                    (self.job.out + (j + c) * self.job.pitch + (r + s) * 8).store(shifted)
 
     def _upcoming(self, r: Value, j: Value, cells: list[Value]) -> list[Value]:
         """Return what a step prefetches, so that the steps together cover what comes next."""
@@ -171,8 +170,36 @@ def _element(dtype: np.dtype) -> ir.Type:
 
 
 def _widen(values: Value, dtype: np.dtype) -> Value:
-    convert = getattr(values.builder, {"f": "fpext", "i": "sitofp", "u": "uitofp"}[dtype.kind])
-    return Value(values.builder, convert(values.ir, ir.VectorType(F64, LANES)))
+    """Convert to float64. 64-bit integers could lose digits, so they wait for `_subtract`."""
+    if _is_long(dtype):
+        return values
+    builder, raw = values.builder, values.ir
+    if dtype.kind == "b":  # to NumPy, any byte but zero is true
+        raw = builder.icmp_unsigned("!=", raw, raw.type(None))
+    convert = {"f": builder.fpext, "i": builder.sitofp}.get(dtype.kind, builder.uitofp)
+    return Value(builder, convert(raw, ir.VectorType(F64, LANES)))
+
+
+def _subtract(values: Value, dtype: np.dtype, shift: Value) -> Value:
+    """Return `values - shift`. A 64-bit integer goes in halves, so that no digit is lost first."""
+    if not _is_long(dtype):
+        return values - shift
+    builder, halves = values.builder, ir.VectorType(I32, LANES)
+
+    def bits_from(position: int) -> Any:
+        return builder.trunc(builder.lshr(values.ir, values.ir.type([position] * LANES)), halves)
+
+    # The low half is signed, so that the high half of a small integer is zero.
+    low = _widen(Value(builder, bits_from(0)), np.dtype("i4"))
+    borrow = _widen(
+        Value(builder, builder.and_(bits_from(31), halves([1] * LANES))), np.dtype("i4")
+    )
+    high = _widen(Value(builder, bits_from(32)), np.dtype(f"{dtype.kind}4")) + borrow
+    return (high * Value(builder, F64(2.0**32)).splat(LANES) - shift) + low
+
+
+def _is_long(dtype: np.dtype) -> bool:
+    return dtype.kind in "iu" and dtype.itemsize == 8
 
 
 def _join(vectors: Sequence[Value]) -> Value:

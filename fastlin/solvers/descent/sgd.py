@@ -13,7 +13,7 @@ from fastlin.model.objective import Objective
 from fastlin.solvers.descent import batches as epoch
 from fastlin.solvers.descent.batches import Batching, DataSummary
 from fastlin.solvers.descent.state import Descent, relaid
-from fastlin.sources.chunk import Chunk, Place
+from fastlin.sources.chunk import Chunk
 from fastlin.stats.mean_variance import TOO_LARGE, describe
 
 TRACE_ROWS = 256
@@ -57,7 +57,7 @@ class Stepper(abc.ABC):
     def finish(self) -> None:
         """Step with the unfinished batch, however short it is."""
         assert self.walk
-        nothing = Chunk(self.state.terms.schema, [], [], None, [], None, 0, range(0), Place())
+        nothing = Chunk(schema=self.state.terms.schema, X=[], length=0, rows=range(0))
         epoch.run([self.walk], nothing, self.state.terms, self.state.shift, finish=True)
         self._record(self.walk)
 

@@ -1,0 +1,1 @@
+"""One column, from any library, as numbers or as labels."""

@@ -1,0 +1,64 @@
+"""Columns as they arrive: NumPy arrays, Arrow arrays, and arrays on disk."""
+
+from typing import Any
+
+import numpy as np
+
+from fastlin.kernels.packing.loads import DTYPES
+
+Column = Any  # a NumPy or Arrow array, or anything else with a shape and row slicing
+READABLE = frozenset(DTYPES)
+_READABLE_ARROW_TYPES = {"double", "float", *(dtype.name for dtype in DTYPES if dtype.kind in "iu")}
+
+
+def is_arrow(column: Column) -> bool:
+    """Tell whether this is an Arrow array, without importing PyArrow."""
+    return hasattr(column, "null_count")
+
+
+def length(column: Column) -> int:
+    """Return the number of rows."""
+    return len(column) if is_arrow(column) else column.shape[0]
+
+
+def is_readable(column: Column) -> bool:
+    """Tell whether kernels can read this in place."""
+    return type(column) in (np.ndarray, np.memmap) and column.dtype in READABLE
+
+
+def unwrapped(column: Column) -> Column:
+    """Return an Arrow column as the NumPy array that it already is, if it is one."""
+    if not is_arrow(column) or column.null_count or getattr(column, "num_chunks", 1) != 1:
+        return column
+    if str(column.type) in _READABLE_ARROW_TYPES:
+        return column.to_numpy(zero_copy_only=False)
+    return column
+
+
+def pieces(column: Column) -> list[Any]:
+    """Return the arrays that an Arrow column is made of."""
+    return getattr(column, "chunks", [column])
+
+
+def plain(column: Column) -> Column:
+    """Return an Arrow column in a type that the compute functions take, with the same values."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    kind = column.type
+    if isinstance(kind, pa.BaseExtensionType):
+        if kind.extension_name.startswith("pandas."):  # periods and intervals
+            return pa.array(column.to_pandas().map(str, "ignore"), pa.string(), from_pandas=True)
+        return plain(pa.chunked_array([part.storage for part in pieces(column)], kind.storage_type))
+    if pa.types.is_run_end_encoded(kind):
+        return plain(pc.run_end_decode(column))
+    if pa.types.is_string_view(kind):
+        return column.cast(pa.large_string())
+    if pa.types.is_binary_view(kind):
+        return column.cast(pa.large_binary())
+    return column
+
+
+def is_text(column: Column) -> bool:
+    """Tell whether a plain Arrow column holds strings."""
+    return str(column.type) in ("string", "large_string")

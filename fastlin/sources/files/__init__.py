@@ -1,0 +1,1 @@
+"""Files on disk: finding them, and reading each format through its library."""

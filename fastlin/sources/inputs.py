@@ -1,0 +1,47 @@
+"""The one door through which any input of a public method becomes a source."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastlin.errors import DataError
+from fastlin.runtime import threads
+from fastlin.sources.arrays import as_array
+from fastlin.sources.chunk import Chunk
+from fastlin.sources.libraries import is_table, library
+from fastlin.sources.place import Place
+from fastlin.sources.reader import Reader
+from fastlin.sources.roles import Request, Roles
+from fastlin.sources.scan import Scan
+from fastlin.sources.source import Source
+
+_NO_ROLES = Roles()
+
+
+def open_source(X: Any, y: Any, weight: Any, request: Request, groups: Any = None) -> Source:
+    """Return arrays, a table, a scan or Dask collections as a source. `groups` label the rows."""
+    if isinstance(X, Scan):
+        if y is not None or weight is not None or groups is not None:
+            raise DataError(
+                "a scan brings its own target, weights and labels: give them as column names"
+            )
+        return X.open(request)
+    on_disk = False
+    if not isinstance(X, np.ndarray) and not is_table(X):
+        if library(X)[0] == "dask":
+            from fastlin.sources.dask import open_arrays
+
+            return open_arrays(X, y, weight, groups, request)
+        X = as_array(X, "X")
+        on_disk = not isinstance(X, np.ndarray)
+
+    whole: list[Chunk] = []  # data that is one chunk is checked once, however many passes follow
+
+    def read() -> Iterator[Chunk]:
+        chunks = whole or Reader(_NO_ROLES, request).arrays(X, y, weight, groups, Place())
+        for chunk in threads.read_ahead(iter(chunks)) if on_disk else chunks:
+            whole[:] = [chunk] if chunk.length == X.shape[0] else []
+            yield chunk
+
+    return Source(read, tuple(X.shape))

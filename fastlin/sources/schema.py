@@ -1,0 +1,47 @@
+"""The columns that a fit uses."""
+
+import functools
+from dataclasses import dataclass, field
+
+from fastlin.errors import DataError, listing
+
+Label = int | float | str  # a level, fold or cluster
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The names and kinds of the features and targets."""
+
+    features: tuple[str, ...]
+    targets: tuple[str, ...]
+    named: bool = False  # whether the features' names are the user's, rather than x0, x1, ...
+    flat: bool = False  # whether y is one-dimensional
+    # Each categorical feature, with its levels if the user declared them.
+    categorical: dict[str, tuple[Label, ...] | None] = field(default_factory=dict)
+
+    @property
+    def numeric(self) -> tuple[str, ...]:
+        """The features that are not categorical."""
+        if not self.categorical:
+            return self.features
+        return tuple(name for name in self.features if name not in self.categorical)
+
+    def target_order(self, names: tuple[str, ...], strict: bool) -> list[int]:
+        """Return where each target is among `names`: by name if they agree, else by position."""
+        if len(names) != len(self.targets):
+            raise DataError(f"y has {len(names)} targets, but {len(self.targets)} were fitted")
+        position = {name: k for k, name in enumerate(names)}
+        if position.keys() == set(self.targets):
+            return [position[name] for name in self.targets]
+        unnamed = default_names("y", len(names)) in (names, self.targets)
+        if (strict or len(names) > 1) and not unnamed:
+            raise DataError(f"the target is {listing(names)} here, but was {listing(self.targets)}")
+        return list(range(len(names)))
+
+
+@functools.lru_cache(16)
+def default_names(prefix: str, count: int) -> tuple[str, ...]:
+    """Return the names of columns that have none."""
+    if prefix == "y" and count == 1:
+        return ("y",)
+    return tuple(f"{prefix}{j}" for j in range(count))

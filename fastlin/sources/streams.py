@@ -1,0 +1,61 @@
+"""Tables, queries and iterables, read item by item."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from fastlin.errors import DataError
+from fastlin.runtime import threads
+from fastlin.sources.chunk import Chunk
+from fastlin.sources.libraries import is_query, is_table, library
+from fastlin.sources.place import Place
+from fastlin.sources.reader import Reader
+from fastlin.sources.tables import open_table
+
+SPENT = (
+    "the iterator has no rows: it is empty, or has been read already. For several passes, give "
+    "fastlin.scan a function that returns a new iterator each time"
+)
+
+
+def read_stream(stream: Any, reader: Reader) -> Iterator[Chunk]:
+    """Yield the chunks of a table, a query, or an iterable of tables or arrays."""
+    if is_table(stream):
+        yield from reader.table(open_table(stream, Place()))
+        return
+    if is_query(stream):
+        chunks = threads.read_ahead(reader.table(open_table(stream, Place())))
+        is_empty = True
+        for chunk in chunks:
+            is_empty = False
+            yield chunk
+        if is_empty and is_one_shot(stream):
+            raise DataError(SPENT)
+        return
+    if not isinstance(stream, Iterable) or isinstance(stream, Mapping | bytes):
+        raise DataError(
+            f"cannot scan a {type(stream).__name__}: it is not a path, a table or a stream"
+        )
+    # No reading ahead: a generator may refill one buffer, or be bound to its thread.
+    place, item = Place(), None
+    for item in stream:
+        for chunk in _read_item(item, reader, place):
+            place = place.skip(chunk.length)
+            yield chunk
+    if item is None and not isinstance(stream, Sequence):  # it may wrap an iterator, as tqdm does
+        raise DataError(SPENT)
+
+
+def is_one_shot(source: Any) -> bool:
+    """Tell whether a source is known to allow only one pass."""
+    if is_table(source) or library(source)[0] in ("duckdb", "polars"):
+        return False
+    return isinstance(source, Iterator) or is_query(source)
+
+
+def _read_item(item: Any, reader: Reader, place: Place) -> Iterator[Chunk]:
+    if is_table(item):
+        return reader.table(open_table(item, place))
+    if isinstance(item, tuple | list) and len(item) in (2, 3):
+        weight = item[2] if len(item) == 3 else None
+        return reader.arrays(item[0], item[1], weight, None, place)
+    return reader.arrays(item, None, None, None, place)

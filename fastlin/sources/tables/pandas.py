@@ -1,0 +1,65 @@
+"""pandas data frames and series."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastlin.errors import DataTypeError
+from fastlin.sources.chunk import Array
+from fastlin.sources.columns.column import READABLE, Column
+from fastlin.sources.columns.labels import to_arrow
+from fastlin.sources.place import Place
+from fastlin.sources.tables.table import SMALL_CELLS, Batch, Table
+
+
+def open_frame(frame: Any, place: Place) -> Table:
+    """Describe a data frame."""
+    names, named = column_names(frame.columns.tolist())
+    dtypes = frame.dtypes.tolist()
+
+    def read(used: list[str], _: set[str]) -> Iterator[Batch]:
+        series = {name: values for name, (_, values) in zip(names, frame.items(), strict=True)}
+        yield Batch({name: column(series[name]) for name in used}, place)
+
+    def matrix() -> Array | None:
+        if len(set(dtypes)) != 1 or dtypes[0] not in READABLE:
+            return None
+        if frame.shape[0] * frame.shape[1] <= SMALL_CELLS:
+            return frame.to_numpy()
+        is_one_block = np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy())
+        return frame.to_numpy() if is_one_block else None
+
+    categorical = {
+        name
+        for name, dtype in zip(names, dtypes, strict=True)
+        if dtype.kind == "O" and dtype.name.startswith(("category", "dictionary"))
+    }
+    return Table(names, read, place, categorical=categorical, named=named, matrix=matrix)
+
+
+def column_names(labels: Sequence[Any]) -> tuple[list[str], bool]:
+    """Return the names of columns, and whether they are the user's own.
+
+    pandas numbers the columns of an array from 0. Those labels, in any order, are not names.
+    """
+    if labels and not isinstance(labels[0], str) and set(labels) == set(range(len(labels))):
+        return [f"x{int(label)}" for label in labels], False
+    return [str(label) for label in labels], True
+
+
+def column(series: Any) -> Column:
+    """Return a series as a NumPy or Arrow array."""
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiubc":
+        return series.to_numpy()
+    if dtype.name.startswith("Sparse"):
+        raise DataTypeError(f"column {series.name!r} is sparse. Use .sparse.to_dense()")
+    if dtype.name != "category":
+        return to_arrow(series)
+    import pyarrow as pa
+
+    codes, categories = series.cat.codes.to_numpy(), to_arrow(dtype.categories)
+    if isinstance(categories, pa.ChunkedArray):
+        categories = categories.combine_chunks()
+    return pa.DictionaryArray.from_arrays(codes, categories, mask=codes < 0, ordered=True)

@@ -1,0 +1,74 @@
+"""What every table and file is described as."""
+
+import collections
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from fastlin.errors import listing, option
+from fastlin.sources.chunk import Array
+from fastlin.sources.columns.column import Column
+from fastlin.sources.place import Place
+
+BATCH_ROWS = 1 << 16  # asked of a query at a time
+SMALL_CELLS = 1 << 18  # copying this many costs less than describing each column
+
+
+class Batch(NamedTuple):
+    """Some rows of some columns."""
+
+    columns: dict[str, Column]
+    place: Place
+    empty_rows: Array | None = None  # marks rows of a file that hold nothing at all
+
+
+# Takes the columns to read, and those of them that are wanted as labels.
+Read = Callable[[list[str], set[str]], Iterator[Batch]]
+
+
+class Table(NamedTuple):
+    """What a table or file holds, and how to read some of its columns, batch by batch."""
+
+    names: Sequence[str]
+    read: Read
+    place: Place
+    categorical: Collection[str] = ()  # the columns whose own type is categorical
+    index: Collection[str] = ()  # stored row labels, which are read only if they are named
+    named: bool = True  # if not, the names are x0, x1, ...
+    matrix: Callable[[], Array | None] = lambda: None  # all the columns, if they are one array
+    estimate_rows: Callable[[], int] = lambda: 0
+
+    def refuse_duplicates(self, used: Sequence[str]) -> None:
+        """Raise if a used name could mean two columns."""
+        if len(set(self.names)) == len(self.names):
+            return
+        counts = collections.Counter(self.names)
+        if twins := sorted({name for name in used if counts[name] > 1}):
+            raise self.place.error(
+                f"duplicate column names: {listing(twins)}. Rename them, "
+                f"or for CSV pass {option('names')}"
+            )
+
+
+def reading(
+    pieces: Callable[[list[str]], Iterable[Any]],
+    column: Callable[[Any, str], Column],
+    place: Place,
+) -> Read:
+    """Return a table's `read`, given how to get its pieces and one column of a piece."""
+
+    def read(names: list[str], _: set[str]) -> Iterator[Batch]:
+        n_read = 0
+        for piece in pieces(names):
+            yield Batch({name: column(piece, name) for name in names}, place.skip(n_read))
+            n_read += len(piece)
+
+    return read
+
+
+def stored_index(names: Iterable[str]) -> set[str]:
+    """Return the names under which pandas and Dask store an index that has none of its own."""
+    return {
+        name
+        for name in names
+        if name.startswith(("__index_level_", "__null_dask_index__")) or not name
+    }
