@@ -151,3 +151,17 @@ def test_r2_score_equals_scikit_learn(shape, rng):
     predicted = y + rng.normal(size=shape)
     expected = sklearn.metrics.r2_score(y, predicted, sample_weight=weight)
     assert fastlin.r2_score(y, predicted, weight) == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("model", ESTIMATORS, ids=repr)
+def test_metadata_routing_passes_weights_on(model, data, rng):
+    weight = rng.random(500)
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert make_pipeline(StandardScaler(), clone(model)).fit(*data).score(*data) > 0.9
+        routed = (
+            clone(model).set_fit_request(sample_weight="w").set_score_request(sample_weight=False)
+        )
+        search = GridSearchCV(routed, {"degree": [1]}, cv=2).fit(*data, w=weight)
+    assert_fit(search.best_estimator_, clone(model).fit(*data, weight))
+    with pytest.raises(TypeError, match="'weights'"):
+        clone(model).set_fit_request(weights=True)

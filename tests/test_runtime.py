@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import fastlin
-from fastlin.runtime import progress
+from fastlin.runtime import cgroups, progress, threads
 from fastlin.stats import products
 
 
@@ -95,3 +95,67 @@ import fastlin
 print(fastlin.r2_score([1, 2, 3], [1, 2, 4]))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "0.5\n"
+
+
+def test_disabling_the_compiler_is_named():
+    code = "import fastlin; fastlin.Ridge().fit([[1.], [2.]], [1., 2.])"
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    result = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
+    assert b"Unset NUMBA_DISABLE_JIT" in result.stderr
+
+
+def test_blas_is_left_as_it_was_found_by_any_thread():
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np, scipy.linalg, threadpoolctl, fastlin
+X = np.random.default_rng(0).normal(size=(600, 4))
+def fit(_):
+    fastlin.RidgeCV().fit(X, X[:, 0] + X[:, 1] ** 2)
+def counts():
+    return {i["num_threads"] for i in threadpoolctl.threadpool_info() if i["user_api"] == "blas"}
+def limited():
+    with threadpoolctl.threadpool_limits(1):
+        fit(0)
+        return counts()
+before = counts()
+with ThreadPoolExecutor(4) as pool:
+    fit(0)
+    list(pool.map(fit, range(100)))
+    print(counts() == before, pool.submit(limited).result(), counts() == before)
+"""
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+    assert printed == "True {1} True\n"
+
+
+CGROUPS = {
+    "version 2": {
+        "cgroup": "0::/job/step",
+        "mountinfo": "1 2 0:3 / {root} rw shared:4 - cgroup2 cgroup2 rw",
+        "job/memory.max": "2000000000",
+        "job/cpu.max": "50000 100000",
+        "job/step/memory.max": "max",
+        "job/step/cpu.max": "max 100000",
+    },
+    "version 1, in a container": {
+        "cgroup": "4:memory:/docker/a/inner\n3:cpu,cpuacct:/docker/a\n0::/",
+        "mountinfo": "1 2 0:3 /docker/a {root}/memory rw - cgroup cgroup rw,memory\n"
+        "5 2 0:6 /docker/a {root}/cpu rw - cgroup cgroup rw,cpu,cpuacct",
+        "memory/memory.limit_in_bytes": "9223372036854771712",
+        "memory/inner/memory.limit_in_bytes": "2000000000",
+        "cpu/cpu.cfs_quota_us": "100000",
+        "cpu/cpu.cfs_period_us": "100000",
+    },
+}
+
+
+@pytest.mark.parametrize("version", CGROUPS)
+def test_nested_control_groups_limit_threads_and_memory(version, tmp_path, monkeypatch):
+    for name, text in CGROUPS[version].items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text.format(root=tmp_path))
+    monkeypatch.setattr(cgroups, "PROCESS", tmp_path)
+    monkeypatch.setattr(cgroups, "cpu_limits", cgroups.cpu_limits.__wrapped__)
+    assert threads.available() == 1
+    with pytest.raises(fastlin.DataError, match="there is 2.0 GB"):
+        fastlin.Ridge(degree=2).fit(np.ones((2, 120)), [0, 1])

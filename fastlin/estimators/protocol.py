@@ -1,5 +1,6 @@
 """scikit-learn's estimator protocol, without importing scikit-learn."""
 
+import copy
 import functools
 import inspect
 from typing import Any, Self
@@ -32,6 +33,41 @@ class Parameterised:
             if repr(value) != repr(defaults[name])
         ]
         return f"{type(self).__name__}({', '.join(changed)})"
+
+    def set_fit_request(self, **aliases: bool | str | None) -> Self:
+        """Say which of `fit`'s arguments scikit-learn's metadata routing is to pass on."""
+        return self._request("fit", aliases)
+
+    def set_partial_fit_request(self, **aliases: bool | str | None) -> Self:
+        """Say the same for `partial_fit`."""
+        return self._request("partial_fit", aliases)
+
+    def set_score_request(self, **aliases: bool | str | None) -> Self:
+        """Say the same for `score`."""
+        return self._request("score", aliases)
+
+    def get_metadata_routing(self) -> Any:
+        """Return scikit-learn's `MetadataRequest` for this estimator."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        if hasattr(self, "_metadata_request"):  # the attribute that `clone` copies
+            return copy.deepcopy(self._metadata_request)
+        request = MetadataRequest(owner=type(self).__name__)
+        for method in ("fit", "partial_fit", "score"):
+            for name in inspect.signature(getattr(self, method)).parameters:
+                if name not in ("X", "y"):
+                    getattr(request, method).add_request(param=name, alias=None)
+        return request
+
+    def _request(self, method: str, aliases: dict[str, bool | str | None]) -> Self:
+        request = self.get_metadata_routing()
+        of_method = getattr(request, method)
+        if unknown := sorted(aliases.keys() - of_method.requests):
+            raise TypeError(f"{method} takes no metadata called {listing(unknown)}")
+        for name, alias in aliases.items():
+            of_method.add_request(param=name, alias=alias)
+        self._metadata_request: Any = request
+        return self
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import RegressorTags, Tags, TargetTags  # only scikit-learn calls this

@@ -77,6 +77,7 @@ def reduction(function: Callable[P, R]) -> Callable[P, R]:
 def routine(body: Any, name: str) -> int:
     """Compile and cache a function of one address, for `simd.invoke`. Return where it lies."""
     # A closure over the body would never be found in the cache, so it is made a global.
+    _require_jit()
     function = FunctionType(_call_body.__code__, {"_body": body, "__name__": __name__})
     function.__qualname__ = f"{name}_{_source_digest()}"
     compiled: Any = CFunc(function, ((types.int64,), types.void), {}, {"_nrt": False})
@@ -89,6 +90,11 @@ def _call_body(address: int) -> None:
     _body(address)
 
 
+def _require_jit() -> None:
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        raise RuntimeError("fastlin's kernels have to be compiled. Unset NUMBA_DISABLE_JIT")
+
+
 def _cache(compiler: Any) -> Any:
     with contextlib.suppress(RuntimeError):  # raised where no cache folder is writable
         compiler.enable_caching()
@@ -96,6 +102,7 @@ def _cache(compiler: Any) -> Any:
 
 
 def _compile(function: Callable[..., Any]) -> Any:
+    _require_jit()
     # Numba watches only the function's own file. The digest covers what it calls, too.
     function.__qualname__ = f"{function.__name__}_{_source_digest()}"
     dispatcher = numba.njit(**_OPTIONS)(function)  # type: ignore[call-overload]

@@ -14,24 +14,28 @@ from fastlin.runtime import threads
 
 SMALL = 800  # columns
 _lock = threading.Lock()
-_holders: list[Any] = []  # the limit is the whole process's, so only the last call out lifts it
 
 
 @contextlib.contextmanager
 def limited(n_columns: int) -> Iterator[None]:
-    """Run BLAS on one thread, if matrices of this size are small or only one thread is allowed."""
-    if n_columns > SMALL and threads.available() > 1:
+    """Run BLAS on one thread, if matrices of this size are small or only one thread is allowed.
+
+    The limit is often the whole process's, and must be lifted by the thread that set it. So only
+    one call holds it at a time. Any other would take that limit for the user's own, and restore it.
+    """
+    is_wanted = n_columns <= SMALL or threads.available() == 1
+    with contextlib.ExitStack() as held:
+        if is_wanted and _lock.acquire(blocking=False):
+            held.callback(_lock.release)
+            if _most_threads() > 1:
+                held.enter_context(_controller().limit(limits=1))
+            if _most_threads() > 1:  # a thread of the user's has control, and may change the count
+                held.close()
         yield
-        return
-    with _lock:
-        _holders.append(_holders[0] if _holders else _controller().limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
-        with _lock:
-            limit = _holders.pop()
-            if not _holders:
-                limit.restore_original_limits()
+
+
+def _most_threads() -> int:
+    return max((library.num_threads or 1 for library in _controller().lib_controllers), default=1)
 
 
 @functools.cache
@@ -39,4 +43,4 @@ def _controller() -> Any:
     import scipy.linalg  # noqa: F401  (it has a BLAS of its own, which must be loaded to be found)
     import threadpoolctl
 
-    return threadpoolctl.ThreadpoolController()
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")

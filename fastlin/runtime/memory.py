@@ -2,25 +2,22 @@
 
 import ctypes
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fastlin.kernels.jit import Floats
+from fastlin.runtime import cgroups
 
 PAGE_CELLS = 512  # float64 values
 SURELY_FITS = 1 << 28
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def capacity() -> int:
     """Return the bytes that this process could hold: the machine's, or a lower limit set on it."""
     import psutil
 
-    limits = [psutil.virtual_memory().total]
-    texts = [path.read_text().strip() for path in map(Path, _CONTAINER_LIMITS) if path.exists()]
-    limits += [int(text) for text in texts if text.isdigit()]
+    limits = [psutil.virtual_memory().total, *cgroups.memory_limits()]
     if hasattr(psutil, "RLIMIT_AS"):
         limits += [
             psutil.Process().rlimit(kind)[0] for kind in (psutil.RLIMIT_AS, psutil.RLIMIT_DATA)

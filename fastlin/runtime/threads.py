@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from fastlin.runtime import progress
+from fastlin.runtime import cgroups, progress
 
 T = TypeVar("T")
 Slices = Iterable[tuple[int, int]]
@@ -40,6 +40,7 @@ def available() -> int:
         cores = len(os.sched_getaffinity(0))
     else:
         cores = os.cpu_count() or 1
+    cores = min([cores, *cgroups.cpu_limits()])
     if asked is not None:
         return max(1, cores + 1 + asked)
     return max(1, min([cores, *_ENVIRONMENT_LIMITS]))
