@@ -4,6 +4,9 @@ import contextlib
 import sys
 from collections.abc import Iterator, Sequence
 
+TOO_SMALL = "the values are too small to square in float64. Rescale them"
+TOO_LARGE = "the values are too large to square in float64. Rescale them"
+
 _on_command_line = False
 
 

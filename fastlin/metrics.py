@@ -1,24 +1,30 @@
 """The coefficient of determination."""
 
+from __future__ import annotations
+
 import itertools
 from typing import Any
 
 import numpy as np
 
+from fastlin.design.polynomial import TermSpec
 from fastlin.design.terms import Terms
 from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats
-from fastlin.model.predictor import Errors, LinearPredictor, r_squared
-from fastlin.sources.arrays import as_array
+from fastlin.model import scoring
+from fastlin.model.predictor import LinearPredictor
+from fastlin.sources.arrays import as_array, require_same_order
+from fastlin.sources.chunk import Array
 from fastlin.sources.inputs import open_source
 from fastlin.sources.roles import Request
 from fastlin.sources.schema import Schema, default_names
-from fastlin.stats.mean_variance import choose_shift, sample_inputs
+from fastlin.stats.mean_variance import choose_shift, of_sampled_inputs
+from fastlin.typing import Values
 
 GROUP = 16  # targets scored together: the kernel's work grows with the square
 
 
-def r2_score(y: Any, predicted: Any, sample_weight: Any = None) -> float:
+def r2_score(y: Values, predicted: Values, sample_weight: Values | None = None) -> float:
     """Return R², averaged over the targets.
 
     A constant target scores 1 if it is predicted exactly, and 0 if not.
@@ -33,35 +39,31 @@ def r2_score(y: Any, predicted: Any, sample_weight: Any = None) -> float:
     >>> fastlin.r2_score([1, 2, 3], [1, 2, 4])
     0.5
     """
-    y, predicted = (_columns(values, name) for values, name in ((y, "y"), (predicted, "predicted")))
+    require_same_order(y=y, predicted=predicted, sample_weight=sample_weight)
+    y, predicted = _columns(y, "y"), _columns(predicted, "predicted")
     if y.shape != predicted.shape:
         raise DataError(f"y has shape {y.shape}, but predicted has shape {predicted.shape}")
-    scores, names = [], default_names("y", y.shape[1])
-    for start in range(0, len(names), GROUP):
-        targets, columns = names[start : start + GROUP], slice(start, start + GROUP)
-        schema = Schema(tuple(f"predicted {name}" for name in targets), targets, False, False)
-        source = open_source(
-            predicted[:, columns], y[:, columns], sample_weight, Request(schema, fitting=False)
-        )
-        terms, shift = Terms(schema, 1, False), np.zeros(2 * len(targets))
-        # Both sides share a shift, so an offset costs no digits.
-        for chunk in itertools.islice(source, 1):
-            settled = choose_shift(terms, shift, sample_inputs(chunk, terms, shift))
-            shift = np.tile(settled[len(targets) :], 2)
-        identity = LinearPredictor(terms, shift, np.eye(len(targets), len(targets) + 1, 1))
-        scores.append(scores_of(identity.total_errors(source)))
+    names = default_names("y", y.shape[1])
+    groups = [slice(start, start + GROUP) for start in range(0, len(names), GROUP)]
+    scores = [_scores(y[:, k], predicted[:, k], sample_weight, names[k]) for k in groups]
     return float(np.concatenate(scores).mean())
 
 
-def scores_of(errors: Errors) -> Floats:
-    """Return each target's R²."""
-    tss = errors.targets.scatter
-    return r_squared(tss - errors.rss, errors.rss, tss)
+def _scores(y: Array, predicted: Array, weight: Any, names: tuple[str, ...]) -> Floats:
+    """Score the model that takes the predictions as its features, and returns them."""
+    schema = Schema(features=tuple(f"predicted {name}" for name in names), targets=names)
+    source = open_source(predicted, y, weight, Request(schema, fitting=False))
+    terms = Terms(schema, TermSpec())
+    shift = np.zeros(terms.n_inputs)
+    for chunk in itertools.islice(source, 1):
+        chosen = choose_shift(terms, shift, of_sampled_inputs(chunk, terms, shift))
+        shift = np.tile(chosen[len(names) :], 2)  # with one shift for both, an offset costs nothing
+    identity = LinearPredictor(terms, shift, np.eye(len(names), terms.n_coef, 1))
+    return scoring.measure(identity, source).r2
 
 
-def _columns(values: Any, name: str) -> Any:
-    array = as_array(values, name)
-    array = array if isinstance(array, np.ndarray) else np.asarray(array)
+def _columns(values: Any, name: str) -> Array:
+    array = np.asanyarray(as_array(values, name))
     if array.ndim not in (1, 2) or 0 in array.shape[1:]:
         raise DataError(
             f"{name} must be a vector, or have a column for each target, "

@@ -10,24 +10,28 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastlin import parameters
+from fastlin.design.polynomial import TermSpec
 from fastlin.design.terms import Terms
 from fastlin.errors import DataError, listing
 from fastlin.kernels.jit import Floats
-from fastlin.model.objective import Objective, raw_coefficients
+from fastlin.model.fitted import raw_coefficients
+from fastlin.model.objective import Objective
+from fastlin.model.penalty import L2Penalty
 from fastlin.runtime import blas
 from fastlin.runtime.settings import Settings
 from fastlin.solvers.normal import NormalEquations
-from fastlin.solvers.ridge_path import bands
+from fastlin.solvers.ridge_path import spectra
 from fastlin.sources.inputs import open_source
 from fastlin.sources.roles import Request
 from fastlin.sources.schema import default_names
 from fastlin.sources.source import require_rows
-from fastlin.stats.conditioning import gather
-from fastlin.stats.gram import Gram
+from fastlin.stats.gram import Gram, accumulate_gram
+from fastlin.stats.sums import Sums
 from fastlin.storage.archive import Header
 from fastlin.storage.decoder import Decoder
 from fastlin.storage.encoder import Encoder
 from fastlin.storage.saveable import Saveable
+from fastlin.typing import Data, Progress, Values
 
 
 class Moments(Saveable):
@@ -54,34 +58,37 @@ class Moments(Saveable):
     array([2.])
     """
 
+    _learnt: Gram | None = None
+
     def __init__(
         self,
         degree: int = 1,
         interaction_only: bool = False,
         *,
         n_jobs: int | None = None,
-        progress: bool | str = "auto",
+        progress: Progress = "auto",
     ) -> None:
-        self.degree = parameters.degree(degree)
-        self.interaction_only = parameters.flag(interaction_only, "interaction_only")
-        self.n_jobs, self.progress = n_jobs, progress
-        self._learnt: Gram | None = None
+        self.degree, self.interaction_only = parameters.term_spec(degree, interaction_only)
+        self.n_jobs = n_jobs
+        self.progress = progress
 
-    def update(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def update(self, X: Data, y: Values | None = None, sample_weight: Values | None = None) -> Self:
         """Add rows from arrays, a table or a scan. A failure or interrupt changes nothing."""
-        request = Request(self._learnt.terms.schema if self._learnt else None, owner="Moments")
+        request = Request(owner="Moments")
+        if gram := self._learnt:
+            request = request._replace(schema=gram.terms.schema, levels=gram.terms.levels)
         with Settings(self.n_jobs, self.progress):
             source = open_source(X, y, sample_weight, request)
-            self._learnt = gather(source, self.degree, self.interaction_only, self._learnt)
+            self._learnt = accumulate_gram(source, self._spec, gram)
         return self
 
     def __add__(self, other: Moments) -> Moments:
         if not isinstance(other, Moments):
             return NotImplemented
-        if (self.degree, self.interaction_only) != (other.degree, other.interaction_only):
+        if self._spec != other._spec:
             raise DataError("moments merge only if they have the same degree and interaction_only")
         mine, theirs = self._learnt, other._learnt
-        return self._with(mine + theirs if mine and theirs else mine or theirs)
+        return self._with(mine.merge(theirs) if mine and theirs else mine or theirs)
 
     def __radd__(self, other: int) -> Moments:
         return self._with(self._learnt) if other == 0 else NotImplemented  # so that `sum` works
@@ -90,48 +97,36 @@ class Moments(Saveable):
         self, features: Sequence[str | int] | None = None, *, degree: int | None = None
     ) -> Moments:
         """Return the moments of some features, by name or position, or of a lower degree."""
-        old = self._filled.terms
-        names = old.schema.features
+        gram = self._gram
+        schema, spec = gram.terms.schema, self._spec
         if features is not None:
-            wanted = [features] if isinstance(features, str) else list(features)
-            known = {*names, *range(-len(names), len(names))}
-            unknown = [str(k) for k in wanted if isinstance(k, bool | np.bool_) or k not in known]
-            if unknown:
-                raise DataError(
-                    f"there is no feature {listing(unknown)}. The features are {listing(names)}"
-                )
-            names = tuple(key if isinstance(key, str) else names[key] for key in wanted)
-            if not names or len(set(names)) < len(names):
-                raise DataError("select needs at least one feature, and each only once")
-        categorical = {name: old.schema.categorical[name] for name in names if name in old.levels}
-        schema = dataclasses.replace(old.schema, features=names, categorical=categorical)
-        degree = (
-            self.degree if degree is None else parameters.count(degree, "degree", most=self.degree)
-        )
-        gram = self._filled.arranged(Terms(schema, degree, self.interaction_only, old.levels))
-        if not schema.named and not categorical:  # such columns are known by position alone
-            schema = dataclasses.replace(schema, features=default_names("x", len(names)))
-            gram = dataclasses.replace(gram, terms=Terms(schema, degree, self.interaction_only))
+            schema = schema.selecting(_feature_names(features, schema.features))
+        if degree is not None:
+            spec = spec.at_degree(parameters.count(degree, "degree", most=self.degree))
+        gram = gram.arranged(Terms(schema, spec, gram.terms.levels))
+        if not schema.named and not schema.categorical:  # such columns are known by position alone
+            schema = dataclasses.replace(schema, features=default_names("x", len(schema.features)))
+            gram = dataclasses.replace(gram, terms=Terms(schema, spec))
         return self._with(gram)
 
     @property
     def xtx(self) -> Floats:
         """The weighted, uncentred sums of products of the terms, with no column of ones."""
-        n = self._filled.terms.n_coef
-        return self._raw()[1:n, 1:n]
+        terms = self._gram.terms.reported()
+        return self._unshifted().xtx.hi[np.ix_(terms, terms)]
 
     @property
     def xty(self) -> Floats:
         """The weighted, uncentred sums of each term times each target."""
-        terms = self._filled.terms
-        sums = self._raw()[1 : terms.n_coef, terms.n_coef :]
+        terms = self._gram.terms
+        sums = self._unshifted().xty.hi.T[terms.reported()]
         return sums[:, 0] if terms.schema.flat else sums
 
     @property
     def term_names(self) -> list[str]:
         """The terms, in the order of `xtx`."""
-        terms = self._filled.terms
-        return terms.names[1 : terms.n_coef]
+        terms = self._gram.terms
+        return [terms.names[term] for term in terms.reported()]
 
     @property
     def n_samples(self) -> int:
@@ -159,19 +154,36 @@ class Moments(Saveable):
         return decoder.gram(header["state"]) if header["state"] else None
 
     @property
-    def _filled(self) -> Gram:
+    def _spec(self) -> TermSpec:
+        return TermSpec(self.degree, self.interaction_only)
+
+    @property
+    def _gram(self) -> Gram:
         return self._learnt or require_rows(self._learnt)
 
-    def _raw(self) -> Floats:
-        return self._filled.rebased(np.zeros_like(self._filled.shift)).sums.hi.copy()
+    def _unshifted(self) -> Sums:
+        return self._gram.rebased(np.zeros_like(self._gram.shift)).sums
 
     def _with(self, gram: Gram | None) -> Moments:
-        like = gram.terms if gram else self
-        moments = Moments(
-            like.degree, like.interaction_only, n_jobs=self.n_jobs, progress=self.progress
-        )
+        spec = gram.terms.spec if gram else self._spec
+        moments = Moments(*spec, n_jobs=self.n_jobs, progress=self.progress)
         moments._learnt = gram
         return moments
+
+
+def _feature_names(chosen: Sequence[str | int], features: tuple[str, ...]) -> tuple[str, ...]:
+    keys = [chosen] if isinstance(chosen, str) else list(chosen)
+    known = {*features, *range(-len(features), len(features))}
+    if unknown := [
+        str(key) for key in keys if isinstance(key, bool | np.bool_) or key not in known
+    ]:
+        raise DataError(
+            f"there is no feature {listing(unknown)}. The features are {listing(features)}"
+        )
+    names = tuple(key if isinstance(key, str) else features[key] for key in keys)
+    if not names or len(set(names)) < len(names):
+        raise DataError("select needs at least one feature, and each only once")
+    return names
 
 
 def ridge_path(
@@ -202,17 +214,15 @@ def ridge_path(
         raise TypeError(
             "ridge_path takes Moments: pass model.moments_, or fastlin.Moments().update(X, y)"
         )
-    gram, grid = moments._filled, np.array(parameters.sizes(alphas, "alphas"))
-    objective = Objective(
-        (1.0,),
-        parameters.flag(fit_intercept, "fit_intercept"),
-        parameters.flag(standardize, "standardize"),
-    )
-    raw = np.empty((len(grid), gram.terms.n_targets, gram.terms.n_coef))
-    with Settings(moments.n_jobs), blas.limited(gram.terms.size):
-        for spectrum, chosen in bands(NormalEquations(gram, objective), grid):
-            residual = spectrum.solve(grid[chosen], refine=gram.terms.degree > 1)
-            rows = raw_coefficients(objective, gram.terms, gram.shift, residual)
-            raw[chosen] = rows.reshape(len(chosen), *raw.shape[1:])
-    raw = raw[:, 0] if gram.terms.schema.flat else raw
-    return raw[..., 1:], raw[..., 0]
+    gram, grid = moments._gram, np.array(parameters.sizes(alphas, "alphas"))
+    terms = gram.terms
+    penalty = L2Penalty((1.0,), parameters.flag(standardize, "standardize"))
+    objective = Objective(penalty, parameters.flag(fit_intercept, "fit_intercept"))
+    raw = np.empty((len(grid), terms.n_targets, terms.n_coef))
+    with Settings(moments.n_jobs), blas.limited(terms.n_coef):
+        for spectrum, chosen in spectra(NormalEquations(gram, objective), grid):
+            coef = spectrum.solve(grid[chosen], refine=not terms.is_linear)
+            rows = raw_coefficients(objective, terms, gram.shift, coef)
+            raw[chosen] = rows.reshape(len(chosen), terms.n_targets, terms.n_coef)
+    raw = raw[:, 0] if terms.schema.flat else raw
+    return raw[..., terms.reported()], raw[..., 0]

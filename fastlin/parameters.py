@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastlin.design.terms import MAX_DEGREE
+from fastlin.design.polynomial import MAX_DEGREE, TermSpec
+from fastlin.errors import listing
 
 _FLAGS, _INTEGERS = (bool, np.bool_), (int, np.integer)
 
@@ -29,6 +30,18 @@ def count(value: Any, name: str, least: int = 1, most: float = math.inf) -> int:
 def degree(value: Any) -> int:
     """Check a polynomial degree."""
     return count(value, "degree", most=MAX_DEGREE)
+
+
+def term_spec(highest_degree: Any, interaction_only: Any) -> TermSpec:
+    """Check the parameters that choose the terms."""
+    return TermSpec(degree(highest_degree), flag(interaction_only, "interaction_only"))
+
+
+def choice(value: Any, name: str, choices: tuple[str, ...]) -> str:
+    """Check one of a few words."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {listing(choices)}, not {value!r}")
+    return value
 
 
 def size(value: Any, name: str) -> float:

@@ -3,6 +3,8 @@
 Data is binned as it streams, so a picture of 100 million rows is as readable as one of a hundred.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -13,10 +15,12 @@ from fastlin.estimators.gd import GDRegressor
 from fastlin.estimators.regressor import Regressor
 from fastlin.estimators.ridge_cv import RidgeCV
 from fastlin.kernels.jit import Floats
+from fastlin.model.objective import Objective
 from fastlin.solvers.normal import NormalEquations
 from fastlin.solvers.ridge_path import default_alphas
 from fastlin.sources.chunk import Chunk
 from fastlin.stats.density import Density, density
+from fastlin.typing import Data, Values
 
 try:
     import matplotlib.pyplot as plt
@@ -30,7 +34,7 @@ LEGEND_ENTRIES = 10
 
 
 def fit(
-    model: Regressor, X: Any, y: Any = None, *, target: int = 0, ax: Axes | None = None
+    model: Regressor, X: Data, y: Values | None = None, *, target: int = 0, ax: Axes | None = None
 ) -> Axes:
     """Draw the fitted curve over the data or, with several features, observed against predicted.
 
@@ -40,12 +44,12 @@ def fit(
     >>> fastlin.plot.fit(fastlin.LinearRegression(degree=2).fit(X, y), X, y).get_xlabel()
     'x0'
     """
-    linear = model._solution.linear
-    schema = linear.terms.schema
+    predictor = model._predictor()
+    schema = predictor.terms.schema
     curve, name = len(schema.numeric) == len(schema.features) == 1, schema.targets[target]
 
     def coordinates(chunk: Chunk) -> tuple[Floats, Floats]:
-        observed, residual = chunk.targets()[:, target], linear.residuals(chunk)[:, target]
+        observed, residual = chunk.targets()[:, target], predictor.residuals(chunk)[:, target]
         return chunk.in_use(chunk.X[0]).ravel() if curve else observed - residual, observed
 
     with model._settings():
@@ -60,7 +64,7 @@ def fit(
 
 
 def residuals(
-    model: Regressor, X: Any, y: Any = None, *, target: int = 0, ax: Axes | None = None
+    model: Regressor, X: Data, y: Values | None = None, *, target: int = 0, ax: Axes | None = None
 ) -> Axes:
     """Draw the residuals against the predictions.
 
@@ -70,15 +74,15 @@ def residuals(
     >>> fastlin.plot.residuals(fastlin.Ridge().fit(X, y), X, y).get_ylabel()
     'residual'
     """
-    linear = model._solution.linear
+    predictor = model._predictor()
 
     def coordinates(chunk: Chunk) -> tuple[Floats, Floats]:
-        residual = linear.residuals(chunk)[:, target]
+        residual = predictor.residuals(chunk)[:, target]
         return chunk.targets()[:, target] - residual, residual
 
     with model._settings():
         points = density(model._open(X, y, target=True), coordinates)
-    ax = _axes(ax, f"predicted {linear.terms.schema.targets[target]}", "residual")
+    ax = _axes(ax, f"predicted {predictor.terms.schema.targets[target]}", "residual")
     _draw(ax, points)
     ax.axhline(0, color=LINE)
     return ax
@@ -114,19 +118,20 @@ def ridge_path(model: ExactRegressor, *, target: int = 0, ax: Axes | None = None
     'log'
     """
     _require(model, ExactRegressor, "ridge_path")
-    sums, objective = model.moments_, model._solution.objective
-    gram = sums._filled
+    sums, (penalty, fit_intercept) = model.moments_, model._model.objective
+    gram = sums._gram
     if isinstance(model, RidgeCV):
         alphas = np.sort(model.alphas_)
     else:
-        alphas = default_alphas(NormalEquations(gram, objective._replace(alpha=(1.0,))))
+        penalised = Objective(penalty._replace(alpha=(1.0,)), fit_intercept)
+        alphas = default_alphas(NormalEquations(gram, penalised))
     coefs, _ = moments.ridge_path(
-        sums, alphas, fit_intercept=objective.fit_intercept, standardize=objective.standardize
+        sums, alphas, fit_intercept=fit_intercept, standardize=penalty.standardize
     )
     # On one scale, a column in metres does not flatten one in kilometres.
-    raw, shown = gram.rebased(np.zeros_like(gram.shift)).sums, slice(1, gram.terms.n_coef)
-    variance = ((raw - raw[:, :1] @ (raw[:1] / gram.weight)).hi.diagonal() / gram.weight)[shown]
-    deviation = np.sqrt(np.maximum(variance, 0.0))
+    xtx = sums._unshifted().xtx
+    variance = (xtx - xtx[:, :1] @ (xtx[:1] / gram.weight)).hi.diagonal() / gram.weight
+    deviation = np.sqrt(np.maximum(variance[gram.terms.reported()], 0.0))
     effects = coefs.reshape(len(alphas), gram.terms.n_targets, -1)[:, target] * deviation
     ax = _axes(ax, "alpha", "coefficient × SD of its term")
     order = np.argsort(-np.abs(effects).max(axis=0))
@@ -137,7 +142,7 @@ def ridge_path(model: ExactRegressor, *, target: int = 0, ax: Axes | None = None
     )
     plt.setp(legend.get_texts(), parse_math=False)
     ax.set_xscale("log")
-    if alpha := objective.alpha[min(target, len(objective.alpha) - 1)]:
+    if alpha := penalty.alpha_of(target):
         ax.axvline(alpha, color="k", linestyle=":")
     return ax
 

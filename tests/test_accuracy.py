@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastlin
-from fastlin.stats import conditioning as accumulate
+from fastlin.stats import gram
 from tests import reference
 from tests.reference import NIST, digits, exact, nist
 
@@ -212,13 +212,13 @@ def test_large_magnitudes_within_range_are_right(scale, data):
 
 
 def test_only_hard_data_pays_for_the_precise_tile(monkeypatch, rng):
-    rows, add_products = {False: 0, True: 0}, accumulate.add_products
+    rows, add_products = {False: 0, True: 0}, gram.add_products
 
     def counting(chunk, terms, shift, precise, base):
         rows[precise] += len(chunk.rows)
         return add_products(chunk, terms, shift, precise, base)
 
-    monkeypatch.setattr(accumulate, "add_products", counting)
+    monkeypatch.setattr(gram, "add_products", counting)
     X = rng.normal(size=(300_000, 5)) * [1e-9, 1, 1e9, 0, 1] + [0, 0, 0, 0.1, 1.7e9]
     fastlin.Ridge().fit(X, X[:, 1] + rng.normal(size=len(X)))
     assert rows == {False: len(X), True: 0}

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastlin
-from fastlin.sources.files.csv import blocks
+from fastlin.kernels import tuning
 
 CLEAN = "a,b,y\n1.5,10,3\n2.25,1225000,5\n-3,30,4.5\n4,7,1\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -155,8 +155,8 @@ def test_what_a_csv_writer_wrote_is_read_across_block_edges(
     )
     path.write_bytes(text.getvalue().encode())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(blocks, "FIRST_BLOCK", block)
-        patch.setattr(blocks, "BLOCK", block)
+        patch.setattr(tuning, "FIRST_TEXT_BYTES", block)
+        patch.setattr(tuning, "TEXT_BYTES", block)
         moments = fastlin.Moments().update(fastlin.scan(path, "y", ["a"]))
     assert (moments.n_samples, moments.xty[0]) == (len(rows), sum(a for a, _ in rows))
 

@@ -19,7 +19,7 @@ MODULES = [
     if not m.name.endswith("__main__")
 ]
 LAYERS = (
-    "errors kernels runtime linalg sources design stats model solvers selection inference "
+    "errors kernels runtime linalg sources typing design stats model solvers selection inference "
     "storage parameters metrics moments estimators loading fastlin plot cli __main__"
 )
 

@@ -16,7 +16,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import fastlin
-from fastlin.estimators import exact
+from fastlin.solvers import normal
 from tests.reference import assert_fit, lstsq
 
 ESTIMATORS = [fastlin.LinearRegression(), fastlin.Ridge(), fastlin.RidgeCV(), fastlin.GDRegressor()]
@@ -61,8 +61,8 @@ def test_a_fit_imports_no_heavy_library():
 
 
 def test_partial_fit_solves_once_when_asked_and_is_never_stale(data, monkeypatch):
-    (X, y), calls, solve = data, [], exact.solve
-    monkeypatch.setattr(exact, "solve", lambda *args: calls.append(1) or solve(*args))
+    (X, y), calls, solve = data, [], normal.solve
+    monkeypatch.setattr(normal, "solve", lambda *args: calls.append(1) or solve(*args))
     model = fastlin.Ridge().partial_fit(X[:100], y[:100]).partial_fit(X[100:200], y[100:200])
     assert not calls
     assert_fit(model, lstsq(X[:200], y[:200], alpha=1))

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import fastlin
-from fastlin.stats import products
+from fastlin.kernels import tuning
 from tests import reference
 from tests.reference import assert_fit, lstsq
 
@@ -129,7 +129,7 @@ def test_more_columns_than_rows(seed, n, p, alpha, intercept, weighted):
 
 
 def test_threads_can_split_the_tiles(monkeypatch):
-    monkeypatch.setattr(products, "SCRATCH_BYTES", 1)
+    monkeypatch.setattr(tuning, "THREAD_SUMS_BYTES", 1)
     X, y, rng = problem(0, 3000, 300, (2,))
     weight = rng.random(len(X))
     model = fastlin.Ridge(n_jobs=3).fit(X, y, weight)

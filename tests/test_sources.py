@@ -10,14 +10,14 @@ import pytest
 import zarr
 
 import fastlin
-from fastlin.sources import cutting
+from fastlin.kernels import tuning
 from tests import reference
 from tests.reference import assert_fit, lstsq
 
 
 @pytest.fixture
 def frame(data, monkeypatch):
-    monkeypatch.setattr(cutting, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(tuning, "CHUNK_CELLS", 1)
     return pd.DataFrame(data[0], columns=["a", 'b "2"', "^c.*$", "d"]).assign(y=data[1])
 
 
@@ -174,7 +174,7 @@ def towns(rng):
 @pytest.mark.parametrize("alpha", [0.0, 3.0])
 def test_levels_that_appear_late(alpha, towns):
     dummies = pd.get_dummies(towns[["town", "n"]].astype("category"), drop_first=not alpha)
-    expected = lstsq(np.column_stack([towns.x, towns.x**2, dummies]), towns.y, alpha=alpha)
+    expected = lstsq(np.column_stack([towns.x, dummies, towns.x**2]), towns.y, alpha=alpha)
     parts = [
         towns[:150],
         towns[150:450].astype({"n": float}),
@@ -185,10 +185,12 @@ def test_levels_that_appear_late(alpha, towns):
         model = fastlin.Ridge(alpha, degree=2).fit(data)
         assert_fit(model, expected)
         assert model.categories_ == {"town": ["Bern", "Graz", "Oslo"], "n": [2, 10]}
-    assert list(model.term_names_[-2:]) == (["n[2]", "n[10]"] if alpha else ["town[Oslo]", "n[10]"])
+    assert list(model.term_names_[-3:-1]) == (
+        ["n[2]", "n[10]"] if alpha else ["town[Oslo]", "n[10]"]
+    )
     assert model.score(scans[0]) == pytest.approx(model.r2_)
     with pytest.raises(fastlin.DataError, match="row 0, column 'town'.*'Rome' is unseen"):
-        model.predict(towns.assign(town="Rome"))
+        model.set_params(handle_unknown="error").predict(towns.assign(town="Rome"))
 
 
 def test_declared_levels_fix_the_order(towns):

@@ -140,6 +140,11 @@ def _add_data_options(parser: argparse.ArgumentParser, fitting: bool) -> None:
             metavar="COLUMN",
             help="features to encode as indicators",
         )
+    data.add_argument(
+        "--handle-unknown",
+        choices=["auto", "ignore", "error"],
+        help="what to do with a level that the fit never saw",
+    )
     data.add_argument("--weight", metavar="COLUMN", help="the sample weights")
     data.add_argument(
         "--missing",

@@ -62,7 +62,7 @@ def predict(args: Namespace) -> None:
     if suffix not in (".csv", ".parquet"):
         raise ValueError(f"{args.output}: the output's name must end in .csv or .parquet")
     model, data = _load(args), _scan(args)
-    targets = model._fitted.terms.schema.targets
+    targets = model._model.terms.schema.targets
     # The prefix also keeps a spreadsheet from taking a column's name for a formula.
     names = ["prediction"] if len(targets) == 1 else [f"predicted_{name}" for name in targets]
     schema = pa.schema([(name, pa.float64()) for name in names])
@@ -88,6 +88,7 @@ def _estimator(args: Namespace) -> Any:
     shared = {
         "fit_intercept": not args.no_intercept,
         "interaction_only": args.interaction_only,
+        "handle_unknown": args.handle_unknown or "auto",
         "n_jobs": args.jobs,
     }
     descent = {
@@ -135,7 +136,8 @@ def _load(args: Namespace) -> Regressor:
     model = fastlin.load(args.model)
     if not isinstance(model, Regressor):
         raise ValueError(f"{args.model}: this holds moments, not a fitted model")
-    return model.set_params(n_jobs=args.jobs)
+    handle_unknown = args.handle_unknown or model.handle_unknown
+    return model.set_params(n_jobs=args.jobs, handle_unknown=handle_unknown)
 
 
 def _by_target(summaries: Summaries, model: Regressor) -> dict[str, Any]:
@@ -154,14 +156,20 @@ def _record(summary: Summary, model: Regressor, target: int) -> dict[str, Any]:
 
     record = {
         "target": summary.target,
-        "intercept": float(model._solution.raw[target, 0]),
+        "intercept": float(model._model.raw[target, 0]),
         "coefficients": by_term(summary.coef),
         "r2": _number(summary.r2),
         "rows": summary.n_samples,
         "rows_dropped": summary.n_dropped,
     }
     if summary.cov_type:
-        record |= {"stderr": by_term(summary.stderr), "p": by_term(summary.p)}
+        record |= {
+            "stderr": by_term(summary.stderr),
+            "p": by_term(summary.p),
+            "notes": summary.notes,
+        }
+    if summary.references:
+        record["references"] = summary.references
     return record
 
 

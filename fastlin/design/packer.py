@@ -1,18 +1,22 @@
 """The one way from a chunk to a kernel."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from fastlin.design import unseen
 from fastlin.design.terms import Terms
-from fastlin.errors import DataError
+from fastlin.design.unseen import UnseenHandler
+from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.packing.loads import loader
-from fastlin.kernels.packing.pack import SPARE, PackArgs
+from fastlin.kernels.packing.pack import NO_LEVEL, SPARE, PackArgs, Strided
 from fastlin.kernels.tiles import COMBINE_STEP, ROW_STEP, STRIP
 from fastlin.runtime.memory import private_zeros
 from fastlin.sources.chunk import Array, Chunk, width
 
-_IN_TURN, _NO_CODES = np.empty(0, np.int64), np.empty((0, 0), np.int64)
-SHORT = 30_000  # cells
+_IN_TURN = np.empty(0, np.int64)
+_EMPTY_TABLE = np.empty((0, 0), np.int64)
 
 
 class Packer:
@@ -31,48 +35,54 @@ class Packer:
         *,
         targets: bool = True,
         collapsed: bool = False,
+        on_unseen: UnseenHandler = unseen.refuse,
     ) -> None:
-        self.chunk, self.products, n_numeric = chunk, terms.expansion.products, terms.n_numeric
+        self.chunk = chunk
+        self.products = terms.tables.products
         if isinstance(chunk.rows, range):
             self.order, self.rows = _IN_TURN, chunk.rows
         else:
             self.order, self.rows = np.ascontiguousarray(chunk.rows), range(len(chunk.rows))
-        self.n_dense, y = 2 if collapsed else terms.n_dense, chunk.y if targets else []
-        self.n_packed = self.n_dense + (terms.n_targets if y else 0)
-        self.height = round_up(self.n_packed, STRIP) + 1
-        self.shift = np.zeros(self.height)
+        has_targets = targets and len(chunk.y) > 0
+        self.n_dense = 2 if collapsed else terms.n_dense
+        self.n_packed = self.n_dense + terms.n_targets if has_targets else self.n_dense
+        self.height = round_up(self.n_packed, STRIP) + 1  # the last row is for the weights
+
         self.features = _locate(chunk.X, 1, collapsed)
-        table = _locate(y, self.n_dense)
-        if y:
-            self.shift[self.n_dense : self.n_packed] = shift[n_numeric:]
+        self.shift = np.zeros(self.height)
+        self.arrays: list[Strided] = []
         if not collapsed:
-            self.shift[1 : 1 + n_numeric], table = shift[:n_numeric], self.features + table
-        self.weights = 0 if chunk.weight is None or not targets else self.height - 1
-        if chunk.weight is not None and targets:
-            table += _locate([chunk.weight], self.weights)
-        self.arrays = as_table(table)
-        self.codes = _encode(chunk, terms) if chunk.categories else _NO_CODES
+            self.shift[1 : 1 + terms.n_numeric] = shift[: terms.n_numeric]
+            self.arrays += self.features
+        if has_targets:
+            self.shift[self.n_dense : self.n_packed] = shift[terms.n_numeric :]
+            self.arrays += _locate(chunk.y, self.n_dense)
+        self.weights = 0
+        if targets and chunk.weight is not None:
+            self.weights = self.height - 1
+            self.arrays += _locate([chunk.weight], self.weights)
+        self.table = as_table(self.arrays)
+        self.codes = _encode(chunk, terms, on_unseen) if chunk.categories else _EMPTY_TABLE
 
         self.block = min(block or self._usual_block(), round_up(len(self.rows) or 1, ROW_STEP))
-        # Terms must not share cache sets.
-        self.pitch = round_up(self.block, COMBINE_STEP) + ROW_STEP
+        self.pitch = panel_pitch(self.block)
 
     def args(self) -> PackArgs:
         """Return the description, with new room for one thread."""
-        visited = np.empty((2, self.pitch + SPARE), np.int64)
+        scratch = np.empty((2, self.pitch + SPARE), np.int64)
         return PackArgs(
-            self.arrays,
-            self.order,
-            self.codes,
-            self.shift,
-            self.products,
-            self.n_dense,
-            self.n_packed,
-            self.weights,
-            self.block,
-            self.room(self.height),
-            visited[0],
-            visited[1],
+            arrays=self.table,
+            order=self.order,
+            codes=self.codes,
+            shift=self.shift,
+            products=self.products,
+            n_dense=self.n_dense,
+            n_packed=self.n_packed,
+            weights=self.weights,
+            block=self.block,
+            panel=self.room(self.height),
+            visited=scratch[0],
+            offsets=scratch[1],
         )
 
     def room(self, n_terms: int) -> Floats:
@@ -81,17 +91,25 @@ class Packer:
 
     def zeros(self, *shape: int) -> Floats:
         """Return zeros for one thread to write to. They are placed with care if the job is long."""
-        return private_zeros(*shape) if len(self.rows) * self.height > SHORT else np.zeros(shape)
+        is_long = len(self.rows) * self.height > tuning.PRIVATE_CELLS
+        return private_zeros(*shape) if is_long else np.zeros(shape)
 
     def _usual_block(self) -> int:
-        """Keep a panel in L1, or in L2 where columns have to be read in long runs."""
-        cells, least, most = (1 << 15, 256, 2048) if self.chunk.by_column else (1 << 11, 32, 256)
+        if self.chunk.by_column:
+            cells, (least, most) = tuning.COLUMN_ORDER_CELLS, tuning.COLUMN_ORDER_BLOCKS
+        else:
+            cells, (least, most) = tuning.ROW_ORDER_CELLS, tuning.ROW_ORDER_BLOCKS
         return max(least, min(most, cells // self.n_packed // COMBINE_STEP * COMBINE_STEP))
 
 
-def as_table(arrays: list[list[int]]) -> Ints:
-    """Return the rows of `PackArgs.arrays` as the kernels take them."""
-    return np.array(arrays, np.int64) if arrays else _NO_CODES
+def panel_pitch(block: int) -> int:
+    """Return the length of a panel's rows. The extra step keeps them in different cache sets."""
+    return round_up(block, COMBINE_STEP) + ROW_STEP
+
+
+def as_table(arrays: list[Strided]) -> Ints:
+    """Return arrays as the kernels take them."""
+    return np.array(arrays, np.int64) if arrays else _EMPTY_TABLE
 
 
 def round_up(n: int, multiple: int) -> int:
@@ -99,40 +117,56 @@ def round_up(n: int, multiple: int) -> int:
     return -(-n // multiple) * multiple
 
 
-def _locate(arrays: list[Array], place: int, collapse: bool = False) -> list[list[int]]:
-    """Return the rows of `PackArgs.arrays`. A frame's columns are rejoined if they interleave."""
-    table: list[list[int]] = []
-    continues = None  # the address, stride and loader of a column that would extend the last row
+def _locate(arrays: Sequence[Array], term: int, collapse: bool = False) -> list[Strided]:
+    """Describe arrays for the panel's rows from `term` on. Columns that interleave are rejoined."""
+    located: list[Strided] = []
     for array in arrays:
-        address, load, size = array.ctypes.data, loader(array.dtype, collapse), array.itemsize
-        stride, columns = array.strides[0], width(array)
-        across = array.strides[1] if array.ndim == 2 else size
-        if array.ndim == 1 and (address, stride, load) == continues:
-            table[-1][3] += 1
+        this = Strided(
+            address=array.ctypes.data,
+            row_stride=array.strides[0],
+            column_stride=array.strides[1] if array.ndim == 2 else array.itemsize,
+            n_columns=width(array),
+            item_size=array.itemsize,
+            term=term,
+            loader=loader(array.dtype, collapse),
+        )
+        term += this.n_columns
+        if located and array.ndim == 1 and this == _next_column(located[-1]):
+            located[-1] = located[-1]._replace(n_columns=located[-1].n_columns + 1)
         else:
-            table.append([address, stride, across, columns, size, place, load])
-        continues = (address + columns * size, stride, load) if across == size else None
-        place += columns
+            located.append(this)
     # Adjacent columns are read in pairs, so an odd one goes by itself.
-    for row in [row for row in table if row[3] > 1 and row[3] % 2]:
-        address, stride, across, columns, size, place, load = row
-        if across == size < stride:
-            row[3] = even = columns - 1
-            table.append([address + even * size, stride, across, 1, size, place + even, load])
-    return table
+    odd_columns = []
+    for k, this in enumerate(located):
+        is_odd = this.n_columns > 1 and this.n_columns % 2
+        if is_odd and this.column_stride == this.item_size < this.row_stride:
+            located[k] = this._replace(n_columns=this.n_columns - 1)
+            odd_columns.append(_next_column(located[k]))
+    return located + odd_columns
 
 
-def _encode(chunk: Chunk, terms: Terms) -> Ints:
+def _next_column(array: Strided) -> Strided:
+    """Describe the column that would follow an array's last, if they were adjacent."""
+    address, row_stride, column_stride, n_columns, item_size, term, load = array
+    address += n_columns * item_size
+    return Strided(address, row_stride, column_stride, 1, item_size, term + n_columns, load)
+
+
+def _encode(chunk: Chunk, terms: Terms, on_unseen: UnseenHandler) -> Ints:
     """Return the term that each row's level sets to 1, for each categorical column."""
-    codes, rows = np.empty((len(chunk.categories), chunk.length), np.int64), chunk.rows
-    for c, (name, slots) in enumerate(terms.slots.items()):
-        coded = chunk.categories[c]
-        by_index = np.array([slots.get(label, 0) for label in coded.labels], np.int64)
-        found = by_index[chunk.in_use(coded.indices)]
-        if not found.all() and (unseen := (found == 0) & (chunk.weights() != 0)).any():
-            row = rows[unseen.argmax()]
-            label = coded.labels[coded.indices[row]]
-            raise DataError(
+    codes = np.empty((len(chunk.categories), chunk.length), np.int64)
+    for c, (name, term_of) in enumerate(terms.indicators.items()):
+        column, never_seen = chunk.categories[c], terms.levels[name].unseen
+        by_index = [
+            NO_LEVEL if label in never_seen else term_of.get(label, NO_LEVEL)
+            for label in column.labels
+        ]
+        found = np.array(by_index, np.int64)[chunk.in_use(column.indices)]
+        is_unseen = found == NO_LEVEL
+        if is_unseen.any() and (is_unseen := is_unseen & (chunk.weights() != 0)).any():
+            row = chunk.rows[is_unseen.argmax()]
+            label = column.labels[column.indices[row]]
+            on_unseen(
                 f"{chunk.place.cell(row, name)}: the level {label!r} is unseen: "
                 "it was not in the fitted data"
             )

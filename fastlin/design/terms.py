@@ -1,17 +1,18 @@
-"""The terms of a model, and their order: ones, monomials, indicators, then the targets."""
+"""The terms of a model, in the order that kernels and states share: ones, monomials, indicators."""
 
 from __future__ import annotations
 
 import collections
 import functools
 import itertools
-import math
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Hashable, Mapping
 
 import numpy as np
 
-from fastlin.errors import DataError, listing
+from fastlin.design import polynomial
+from fastlin.design.levels import Levels
+from fastlin.design.polynomial import Monomial, TermSpec
+from fastlin.errors import DataError, option
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.linalg.basis import BasisChange
 from fastlin.linalg.double_double import DD
@@ -19,57 +20,48 @@ from fastlin.runtime import memory
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.schema import Label, Schema
 
-Monomial = tuple[int, ...]  # the features multiplied, in order, with repeats
-Levels = Mapping[str, tuple[Label, ...]]
-MAX_DEGREE = 64
-
-
-class Expansion(NamedTuple):
-    """How the terms derive from the inputs, which are the numeric features and the targets."""
-
-    inputs: Ints  # the term that each input is
-    products: Ints  # a term, and the two that it is the product of
-    shift_steps: Ints
-    anchor_steps: Ints
-
 
 class Terms:
-    """The layout that moments and coefficients share."""
+    """The columns of the design matrix.
+
+    They are made of shifted inputs. A shift has an entry for each numeric feature and each target.
+    """
 
     def __init__(
-        self, schema: Schema, degree: int, interaction_only: bool, levels: Levels | None = None
+        self, schema: Schema, spec: TermSpec, levels: Mapping[str, Levels] | None = None
     ) -> None:
-        self.schema, self.degree, self.interaction_only = schema, degree, interaction_only
+        self.schema = schema
+        self.spec = spec
         self.levels = {
-            name: fixed or (levels or {}).get(name, ())
-            for name, fixed in schema.categorical.items()
+            name: levels[name] if levels else Levels.start(declared)
+            for name, declared in schema.categorical.items()
         }
-        self.n_numeric, self.n_targets = len(schema.numeric), len(schema.targets)
-        if interaction_only:
-            self.n_dense = sum(math.comb(self.n_numeric, d) for d in range(degree + 1))
-        else:
-            self.n_dense = math.comb(self.n_numeric + degree, degree)
+        self.n_numeric = len(schema.numeric)
+        self.n_targets = len(schema.targets)
+        self.n_inputs = self.n_numeric + self.n_targets
+        self.n_dense = spec.n_monomials(self.n_numeric)
         self.n_coef = self.n_dense + sum(map(len, self.levels.values()))
-        self.size = self.n_coef + self.n_targets
-        self.n_inputs = self.n_numeric + self.n_targets  # the columns that have a shift
-        self.n_packed = self.n_dense + self.n_targets  # all but the indicators
+        self.n_packed = self.n_dense + self.n_targets  # the rows of a panel that hold data
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Terms, (self.schema, self.degree, self.interaction_only, self.levels)
+        return Terms, (self.schema, self.spec, self.levels)  # Dask need not send the caches
 
     @property
-    def expansion(self) -> Expansion:
-        """The tables that build the terms and change their basis."""
-        return _expansion(
-            self.n_numeric, self.degree, self.interaction_only, self.n_coef, self.n_targets
-        )
+    def is_linear(self) -> bool:
+        """Whether there are no products of features."""
+        return self.spec.degree == 1
+
+    @property
+    def tables(self) -> polynomial.Tables:
+        """The tables that build the monomials and change their basis."""
+        return polynomial.tables(self.spec, self.n_numeric)
 
     @functools.cached_property
-    def slots(self) -> dict[str, dict[Label, int]]:
+    def indicators(self) -> dict[str, dict[Label, int]]:
         """The term of each level of each categorical column."""
         terms = itertools.count(self.n_dense)
         return {
-            name: {label: next(terms) for label in labels} for name, labels in self.levels.items()
+            name: {label: next(terms) for label in levels} for name, levels in self.levels.items()
         }
 
     @functools.cached_property
@@ -79,107 +71,99 @@ class Terms:
 
         def name_of(monomial: Monomial) -> str:
             powers = collections.Counter(monomial).items()
-            return " ".join(features[j] + f"^{power}" * (power > 1) for j, power in powers)
+            return " ".join(features[j] if n == 1 else f"{features[j]}^{n}" for j, n in powers)
 
-        monomials = map(name_of, _monomials(self.n_numeric, self.degree, self.interaction_only))
-        indicators = [
-            f"{name}[{label}]" for name, labels in self.levels.items() for label in labels
-        ]
-        return ["intercept", *monomials, *indicators, *self.schema.targets]
+        monomials = map(name_of, self.spec.monomials(self.n_numeric)[1:])
+        levels = [f"{name}[{label}]" for name, levels in self.levels.items() for label in levels]
+        return ["intercept", *monomials, *levels]
 
     @property
     def input_names(self) -> tuple[str, ...]:
         """The numeric features, then the targets."""
         return self.schema.numeric + self.schema.targets
 
-    def keys(self) -> list[object]:
-        """Return what identifies each term in any layout, whatever the order of the features."""
-        features = self.schema.numeric
-        monomials = _monomials(self.n_numeric, self.degree, self.interaction_only)
-        indicators = [
-            ("level", name, label) for name, labels in self.levels.items() for label in labels
-        ]
-        products = [("product", *sorted(features[j] for j in monomial)) for monomial in monomials]
-        return ["ones", *products, *indicators, *(("target", name) for name in self.schema.targets)]
-
-    def positions_in(self, other: Terms) -> Ints:
-        """Return where each of these terms is in another layout, or -1."""
-        position = {key: k for k, key in enumerate(other.keys())}
-        return np.array([position.get(key, -1) for key in self.keys()], np.int64)
-
-    def with_levels(self, found: Mapping[str, Iterable[Label]]) -> Terms:
-        """Return the layout with these levels added. If none is new, that is this very one."""
-        levels = dict(self.levels)
-        for name, labels in found.items():
-            if new := set(labels).difference(levels[name]):
-                if self.schema.categorical[name]:
-                    raise DataError(
-                        f"column {name!r} has the level {listing(sorted(map(str, new)))}, "
-                        "which was not declared"
-                    )
-                levels[name] = tuple(sorted(new.union(levels[name]), key=_numbers_first))
-        if levels == self.levels:
+    def at_degree(self, degree: int) -> Terms:
+        """Return the terms up to another degree."""
+        if degree == self.spec.degree:
             return self
-        return Terms(self.schema, self.degree, self.interaction_only, levels)
+        return Terms(self.schema, self.spec.at_degree(degree), self.levels)
 
     def covering(self, chunk: Chunk) -> Terms:
-        """Return the layout with every level that has weight in the chunk."""
+        """Return the terms with every level that has weight in a chunk. They may be these."""
         if not self.levels:
             return self
-        weights = None if chunk.weight is None else chunk.weights() != 0
-        found = {}
-        for name, (indices, labels, _) in zip(self.levels, chunk.categories, strict=True):
-            present = np.flatnonzero(np.bincount(chunk.in_use(indices), weights))
-            found[name] = [labels[k] for k in present]
-        return self.with_levels(found)
+        has_weight = None if chunk.weight is None else chunk.weights() != 0
+        levels = {}
+        for (name, known), column in zip(self.levels.items(), chunk.categories, strict=True):
+            present = np.flatnonzero(np.bincount(chunk.in_use(column.indices), has_weight))
+            labels = [column.labels[k] for k in present.tolist()]
+            levels[name] = known.including(labels, column.order, name)
+        return self._with_levels(levels)
 
-    def with_coefficients(self, drop_first: bool) -> Ints:
-        """Return the ones and every other term that has a coefficient, unlike a reference level."""
-        terms = np.arange(self.n_coef)
-        if drop_first and self.levels:
-            references = [min(slots.values(), default=-1) for slots in self.slots.values()]
-            return np.setdiff1d(terms, references)
-        return terms
+    def merge(self, other: Terms) -> Terms:
+        """Return the terms with another's levels too. They may be these."""
+        levels = {name: mine.merge(other.levels[name], name) for name, mine in self.levels.items()}
+        return self._with_levels(levels)
+
+    def positions_in(self, other: Terms) -> Ints:
+        """Return where each of these terms is among others, or -1."""
+        position = {key: k for k, key in enumerate(other._keys())}
+        return np.array([position.get(key, -1) for key in self._keys()], np.int64)
+
+    def first_levels(self, columns: Collection[str]) -> list[int]:
+        """Return the term of the first level of each of some categorical columns."""
+        return [min(self.indicators[name].values()) for name in columns if self.indicators[name]]
+
+    def reported(self, references: Collection[str] = ()) -> Ints:
+        """Return the terms as the user sees them: in the order of the columns, with powers last.
+
+        The ones are left out, and so is the first level of each column in `references`.
+        """
+        if not self.levels:
+            return np.arange(1, self.n_coef)
+        numeric = itertools.count(1)
+        order: list[int] = []
+        for name in self.schema.features:
+            if name in self.levels:
+                indicators = list(self.indicators[name].values())
+                order += indicators[1:] if name in references else indicators
+            else:
+                order.append(next(numeric))
+        return np.array([*order, *range(1 + self.n_numeric, self.n_dense)], np.int64)
 
     def powers(self, features: Floats) -> Floats:
         """Return every term's value where the numeric features have these, and all else is 1."""
-        values = np.ones(self.size)
+        values = np.ones(self.n_coef)
         values[1 : 1 + self.n_numeric] = features
-        for term, parent, feature in self.expansion.products:
-            values[term] = values[parent] * values[feature]
+        for term, left, right in self.tables.products:
+            values[term] = values[left] * values[right]
         return values
 
     def shifting(self, old: Floats | float, new: Floats | float) -> BasisChange:
-        """Return the change from terms in `inputs - old` to terms in `inputs - new`."""
-        return BasisChange(self.expansion.shift_steps, DD.difference(old, new))
+        """Return the change from terms in `features - old` to terms in `features - new`."""
+        return BasisChange(self.tables.shift_steps, DD.difference(old, new))
 
-    def anchoring(self, shift: Floats, origin: Floats) -> BasisChange:
-        """Return the change from terms in `inputs - shift` to terms that vanish at `origin`.
+    def vanishing_at(self, origin: Floats, shift: Floats) -> BasisChange:
+        """Return the change from terms in `features - shift` to terms that are zero at `origin`.
 
         Only one factor of each monomial moves, so the basis stays well-conditioned.
         """
-        return BasisChange(self.expansion.anchor_steps, DD.difference(shift, origin))
-
-    def require_degree(self, degree: int, interaction_only: bool) -> None:
-        """Refuse to combine with terms of another expansion."""
-        if (degree, interaction_only) != (self.degree, self.interaction_only):
-            raise DataError(
-                f"the earlier rows were taken with degree={self.degree} and "
-                f"interaction_only={self.interaction_only}, which cannot change without a new fit"
-            )
+        return BasisChange(self.tables.origin_steps, DD.difference(shift, origin))
 
     def require_room(self, n_bytes: int) -> None:
         """Refuse a model whose state would not fit in memory."""
         if memory.fits(n_bytes):
             return
-        widest = max(self.levels, key=lambda name: len(self.levels[name]), default="")
         if self.n_coef > 2 * self.n_dense:
+            widest = max(self.levels, key=lambda name: len(self.levels[name]))
             remedy = (
                 f"Column {widest!r} has {len(self.levels[widest]):,} levels: group them, "
                 "or leave it out"
             )
-        elif self.degree > 1:
-            remedy = "Lower the degree, set interaction_only=True, or use fewer features"
+        elif not self.is_linear:
+            remedy = (
+                f"Lower the degree, pass {option('interaction_only', True)}, or use fewer features"
+            )
         else:
             remedy = "Use fewer features or targets"
         raise DataError(
@@ -188,34 +172,14 @@ class Terms:
             "GDRegressor needs memory only in proportion to the terms"
         )
 
+    def _with_levels(self, levels: dict[str, Levels]) -> Terms:
+        is_same = all(levels[name] is mine for name, mine in self.levels.items())
+        return self if is_same else Terms(self.schema, self.spec, levels)
 
-def _numbers_first(label: Label) -> tuple[bool, Label]:
-    return isinstance(label, str), label
-
-
-def _monomials(n_features: int, degree: int, interaction_only: bool) -> list[Monomial]:
-    choose = itertools.combinations if interaction_only else itertools.combinations_with_replacement
-    return [monomial for d in range(1, degree + 1) for monomial in choose(range(n_features), d)]
-
-
-@functools.lru_cache(32)
-def _expansion(
-    n_features: int, degree: int, interaction_only: bool, n_coef: int, n_targets: int
-) -> Expansion:
-    inputs = np.r_[1 : 1 + n_features, n_coef : n_coef + n_targets]
-    linear = np.column_stack([inputs, np.zeros_like(inputs), np.arange(len(inputs))])
-    if degree == 1:
-        return Expansion(inputs, np.empty((0, 3), np.int64), linear, linear)
-    monomials = [(), *_monomials(n_features, degree, interaction_only)]
-    term = {monomial: k for k, monomial in enumerate(monomials)}
-    products = [(k, term[m[:-1]], 1 + m[-1]) for m, k in term.items() if len(m) > 1]
-    # Horner's shift, a feature at a time: sweep r updates its powers from r up, highest first.
-    sweeps = sorted(
-        (j, m[:i].count(j), -k, term[m[:i] + m[i + 1 :]])
-        for m, k in term.items()
-        for i, j in enumerate(m)
-    )
-    shift_steps = [(-k, source, j) for j, _, k, source in sweeps] + linear[n_features:].tolist()
-    anchor_steps = [(k, parent, feature - 1) for k, parent, feature in products[::-1]]
-    tables = products, shift_steps, anchor_steps + linear.tolist()
-    return Expansion(inputs, *(np.array(table, np.int64).reshape(-1, 3) for table in tables))
+    def _keys(self) -> list[Hashable]:
+        """Return what identifies each term, whatever the order of the features."""
+        features = self.schema.numeric
+        monomials = self.spec.monomials(self.n_numeric)
+        products = [("product", *sorted(features[j] for j in each)) for each in monomials]
+        levels = [("level", name, label) for name, each in self.levels.items() for label in each]
+        return [*products, *levels]

@@ -1,17 +1,23 @@
 """`LinearRegression` and `Ridge`."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from typing import Any, Self
 
 from fastlin.errors import DataError
-from fastlin.estimators.regressor import FitState, Regressor
-from fastlin.model.objective import Objective, SumsOfSquares
+from fastlin.estimators.fit_state import FitState
+from fastlin.estimators.regressor import Regressor
+from fastlin.kernels.jit import Floats
+from fastlin.model.fitted import FittedModel, SumsOfSquares
+from fastlin.model.objective import Objective
 from fastlin.moments import Moments
 from fastlin.runtime.settings import Settings
-from fastlin.solvers.dual import LEAST_COLUMNS, Dual
-from fastlin.solvers.normal import NormalEquations, solve
-from fastlin.sources.source import Source, require_rows
-from fastlin.stats.conditioning import gather
-from fastlin.stats.gram import Gram
+from fastlin.solvers import normal
+from fastlin.solvers.choose import fit_exactly
+from fastlin.sources.source import require_rows
+from fastlin.stats.gram import Gram, accumulate_gram
+from fastlin.typing import Data, HandleUnknown, Progress, Values
 
 NO_MOMENTS = (
     "this fit had more columns than rows, so it kept no moments. To add rows later, "
@@ -23,49 +29,47 @@ class ExactRegressor(Regressor):
     """An estimator that solves the normal equations, and so knows its training error."""
 
     @property
-    def r2_(self) -> Any:
+    def r2_(self) -> float | Floats:
         """R² on the training data, centred."""
-        return self._per_target(self._training.r2)
+        return self._per_target(self._sums_of_squares.r2)
 
     @property
-    def rss_(self) -> Any:
+    def rss_(self) -> float | Floats:
         """The weighted sum of squared residuals on the training data."""
-        return self._per_target(self._training.rss)
+        return self._per_target(self._sums_of_squares.rss)
 
     @property
-    def tss_(self) -> Any:
+    def tss_(self) -> float | Floats:
         """The weighted sum of squares of the target about its mean."""
-        return self._per_target(self._training.tss)
+        return self._per_target(self._sums_of_squares.tss)
 
     @property
     def rank_(self) -> int:
         """The number of independent terms, not counting the intercept."""
-        solution = self._solution
-        if solution.rank is None:
-            assert solution.gram
-            with self._settings():
-                equations = NormalEquations(solution.gram, solution.objective)
-                solution.rank = equations.rank(equations.factor(0.0))
-        return solution.rank
+        with Settings(self.n_jobs):
+            return normal.rank_of(self._model)
 
     @property
     def moments_(self) -> Moments:
         """The moments of the training data. Updating them does not change this model."""
         state = self._fitted.state
-        if not (gram := state if isinstance(state, Gram) else self._solution.gram):
+        gram = state if isinstance(state, Gram) else self._model.gram
+        if not gram:
             raise AttributeError(NO_MOMENTS)
         return Moments(n_jobs=self.n_jobs, progress=self.progress)._with(gram)
 
     @property
-    def _training(self) -> SumsOfSquares:
+    def _sums_of_squares(self) -> SumsOfSquares:
         with Settings(self.n_jobs):
-            training = self._solution.training
-        assert training
-        return training
+            sums = self._model.sums_of_squares
+        assert sums
+        return sums
 
 
-class _OneAlpha(ExactRegressor):
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+class _FixedAlpha(ExactRegressor):
+    def fit(
+        self, X: Data | Moments, y: Values | None = None, sample_weight: Values | None = None
+    ) -> Self:
         """Fit from scratch, in one pass.
 
         Parameters
@@ -78,41 +82,37 @@ class _OneAlpha(ExactRegressor):
         objective = self._own_objective()
         with self._settings():
             if isinstance(X, Moments):
-                gram = self._given(X, y, sample_weight)
+                model = normal.solve(require_rows(self._given(X, y, sample_weight)), objective)
             else:
-                source = self._open_to_fit(X, y, sample_weight)
-                expansion = self._expansion()
-                if expansion[0] == 1 and (fit := _fit_wide(source, objective)):
-                    self._learnt = fit
-                    return self
-                gram = gather(source, *expansion)
-            gram = require_rows(gram)
-            self._learnt = FitState.of(gram, solve(gram, objective))
-        return self
+                model = fit_exactly(self._open_to_fit(X, y, sample_weight), self._spec(), objective)
+        return self._keep(FitState(state=model.gram, model=model))
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Data | Moments, y: Values | None = None, sample_weight: Values | None = None
+    ) -> Self:
         """Add rows, to the same answer as one `fit`. It solves when a result is asked for."""
-        objective, before = self._own_objective(), self._learnt and self._learnt.state
-        if self._learnt and not isinstance(before, Gram):
+        objective = self._own_objective()
+        before = self._learnt.state if self._learnt else None
+        if self._learnt and not before:
             raise DataError(NO_MOMENTS)
-        assert before is None or isinstance(before, Gram)
+        assert isinstance(before, Gram | None)
         with self._settings():
             if isinstance(X, Moments):
-                gram = self._given(X, y, sample_weight)
-                gram = before + gram if before and gram else before or gram
+                given = self._given(X, y, sample_weight)
+                gram = before.merge(given) if before and given else before or given
             else:
                 source = self._open_to_fit(X, y, sample_weight, resume=True)
-                gram = gather(source, *self._expansion(), before)
-        if gram:
-            objective.by_alpha(gram.terms.n_targets)
-            self._learnt = FitState.of(gram, objective)
-        return self
+                gram = accumulate_gram(source, self._spec(), before)
+        if not gram:
+            return self
+        objective.penalty.by_alpha(gram.terms.n_targets)  # refuse a wrong number of alphas now
+        return self._keep(FitState(state=gram, pending=objective))
 
-    def _solve(self, gram: Gram, objective: Objective) -> Any:
-        return solve(gram, objective)
+    def _solve(self, state: Gram, problem: Objective) -> FittedModel:
+        return normal.solve(state, problem)
 
     def _own_objective(self) -> Objective:
-        return self._objective(getattr(self, "alpha", 0.0), getattr(self, "standardize", False))
+        return self._objective(alpha=0.0, standardize=False)
 
     def _given(self, moments: Moments, y: Any, sample_weight: Any) -> Gram | None:
         if y is not None or sample_weight is not None:
@@ -120,16 +120,15 @@ class _OneAlpha(ExactRegressor):
                 "moments bring their own target and weights, "
                 "so y and sample_weight cannot be given too"
             )
-        if (moments.degree, moments.interaction_only) != self._expansion():
+        if moments._spec != self._spec():
             raise DataError(
-                f"the moments have degree={moments.degree} and "
-                f"interaction_only={moments.interaction_only}. "
+                f"the moments have {moments._spec}. "
                 "Give the estimator the same, or lower theirs with moments.select(degree=...)"
             )
         return moments._learnt
 
 
-class LinearRegression(_OneAlpha):
+class LinearRegression(_FixedAlpha):
     """Least squares: minimises `sum(weight * (y - Xw - b)**2)`.
 
     If terms are linearly dependent, the result is the solution of least norm, with a `RankWarning`.
@@ -141,6 +140,9 @@ class LinearRegression(_OneAlpha):
         Fit the terms of `PolynomialFeatures(degree, include_bias=False)`, without building them.
     interaction_only : bool
         Whether to leave out powers of a single feature.
+    handle_unknown : {"auto", "ignore", "error"}
+        For a level that the fit never saw. "ignore" gives it no effect, and "error" refuses it.
+        "auto" ignores it with a warning if the fit is penalised, and otherwise refuses it.
     n_jobs : int, optional
         The number of threads. By default, every core that the process may use.
     progress : "auto" or bool
@@ -159,16 +161,19 @@ class LinearRegression(_OneAlpha):
         fit_intercept: bool = True,
         degree: int = 1,
         interaction_only: bool = False,
+        handle_unknown: HandleUnknown = "auto",
         n_jobs: int | None = None,
-        progress: bool | str = "auto",
+        progress: Progress = "auto",
     ) -> None:
         self.fit_intercept = fit_intercept
         self.degree = degree
         self.interaction_only = interaction_only
-        self.n_jobs, self.progress = n_jobs, progress
+        self.handle_unknown = handle_unknown
+        self.n_jobs = n_jobs
+        self.progress = progress
 
 
-class Ridge(_OneAlpha):
+class Ridge(_FixedAlpha):
     """Ridge regression: minimises `sum(weight * (y - Xw - b)**2) + alpha * ||w||**2`.
 
     Parameters
@@ -177,7 +182,7 @@ class Ridge(_OneAlpha):
     standardize : bool
         Penalise as if the features had been through `StandardScaler`. `coef_` stays in their own
         units.
-    fit_intercept, degree, interaction_only, n_jobs, progress
+    fit_intercept, degree, interaction_only, handle_unknown, n_jobs, progress
         As for `LinearRegression`.
 
     Examples
@@ -189,28 +194,24 @@ class Ridge(_OneAlpha):
 
     def __init__(
         self,
-        alpha: Any = 1.0,
+        alpha: float | Sequence[float] | Floats = 1.0,
         *,
         standardize: bool = False,
         fit_intercept: bool = True,
         degree: int = 1,
         interaction_only: bool = False,
+        handle_unknown: HandleUnknown = "auto",
         n_jobs: int | None = None,
-        progress: bool | str = "auto",
+        progress: Progress = "auto",
     ) -> None:
-        self.alpha, self.standardize = alpha, standardize
+        self.alpha = alpha
+        self.standardize = standardize
         self.fit_intercept = fit_intercept
         self.degree = degree
         self.interaction_only = interaction_only
-        self.n_jobs, self.progress = n_jobs, progress
+        self.handle_unknown = handle_unknown
+        self.n_jobs = n_jobs
+        self.progress = progress
 
-
-def _fit_wide(source: Source, objective: Objective) -> FitState | None:
-    """Return the fit through the dual, if the data is in memory and has more columns than rows."""
-    n_rows, n_columns = source.shape if len(source.shape) == 2 else (0, 0)
-    if not n_rows or n_columns <= max(n_rows, LEAST_COLUMNS):
-        return None
-    chunks = list(source)
-    if chunks[0].categories or not (solution := (dual := Dual(chunks, objective)).solve()):
-        return None
-    return FitState(dual.terms, dual.n_rows, 0, None, solution)
+    def _own_objective(self) -> Objective:
+        return self._objective(self.alpha, self.standardize)

@@ -1,18 +1,24 @@
 """`GDRegressor`."""
 
-from typing import Any, Self
+from __future__ import annotations
+
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from fastlin import parameters
 from fastlin.errors import DataError
-from fastlin.estimators.regressor import FitState, Regressor
+from fastlin.estimators.fit_state import FitState
+from fastlin.estimators.regressor import Regressor
 from fastlin.kernels.jit import Floats
+from fastlin.model.fitted import FittedModel
+from fastlin.model.objective import Objective
 from fastlin.moments import Moments
-from fastlin.solvers.descent import epochs as descent
+from fastlin.solvers.descent import epochs, online
 from fastlin.solvers.descent.batches import Batching
-from fastlin.solvers.descent.epochs import Plan
+from fastlin.solvers.descent.plan import Plan
 from fastlin.solvers.descent.state import Descent
+from fastlin.typing import Data, HandleUnknown, Progress, RandomState, Values
 
 BATCH_SIZE = 32
 
@@ -30,14 +36,14 @@ class GDRegressor(Regressor):
         `w -= learning_rate * (X_B.T @ (X_B @ w + b - y_B) / len(B) + alpha * w / n)`.
     max_epochs : int
     tol : float
-        Stop when three epochs together change the objective by less than this share, and with
-        "auto" when the gradient has vanished too. 0 never stops early.
+        Stop when three epochs together change the objective by less than this share. With "auto",
+        it must also be shown to lie that near its optimum. 0 never stops early.
     shuffle : bool
     random_state : int, optional
     standardize : bool
         As for `Ridge`. With a numeric learning rate, the steps are taken on the standardised
         columns.
-    fit_intercept, degree, interaction_only, n_jobs, progress
+    fit_intercept, degree, interaction_only, handle_unknown, n_jobs, progress
         As for `LinearRegression`.
 
     Examples
@@ -53,17 +59,18 @@ class GDRegressor(Regressor):
         alpha: float = 0.0,
         *,
         standardize: bool = False,
-        batch_size: int | str = "auto",
-        learning_rate: float | str = "auto",
+        batch_size: int | Literal["auto"] = "auto",
+        learning_rate: float | Literal["auto"] = "auto",
         max_epochs: int = 200,
         tol: float = 1e-10,
         shuffle: bool = True,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
         fit_intercept: bool = True,
         degree: int = 1,
         interaction_only: bool = False,
+        handle_unknown: HandleUnknown = "auto",
         n_jobs: int | None = None,
-        progress: bool | str = "auto",
+        progress: Progress = "auto",
     ) -> None:
         self.alpha = alpha
         self.standardize = standardize
@@ -76,26 +83,27 @@ class GDRegressor(Regressor):
         self.fit_intercept = fit_intercept
         self.degree = degree
         self.interaction_only = interaction_only
-        self.n_jobs, self.progress = n_jobs, progress
+        self.handle_unknown = handle_unknown
+        self.n_jobs = n_jobs
+        self.progress = progress
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: Values | None = None, sample_weight: Values | None = None) -> Self:
         """Run epochs from zero, over arrays, a table or a scan, until the objective settles."""
         plan, source = self._plan(X), self._open_to_fit(X, y, sample_weight)
         n_rows = source.n_rows if sample_weight is None else None
         with self._settings():
-            state, training = descent.descend(source, plan, n_rows)
-        solution = descent.solution_of(state, plan.objective)
-        solution.measured, self._learnt = training, FitState.of(state, solution)
-        return self
+            outcome = epochs.descend(source, plan, n_rows)
+        model = outcome.state.model(plan.objective, outcome.sums_of_squares)
+        return self._keep(FitState(state=outcome.state, model=model))
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Data, y: Values | None = None, sample_weight: Values | None = None
+    ) -> Self:
         """Make one pass over these rows. On a stationary stream, the model tends to the optimum."""
         plan, source = self._plan(X), self._open_to_fit(X, y, sample_weight, resume=True)
         with self._settings():
-            state = descent.resume(source, plan, self._descent if self._learnt else None)
-        if state:
-            self._learnt = FitState.of(state, plan.objective)
-        return self
+            state = online.resume(source, plan, self._descent if self._learnt else None)
+        return self._keep(FitState(state=state, pending=plan.objective)) if state else self
 
     @property
     def loss_curve_(self) -> Floats:
@@ -109,7 +117,7 @@ class GDRegressor(Regressor):
 
     @property
     def converged_(self) -> bool:
-        """Whether `fit` met its tolerance."""
+        """Whether `fit` reached the optimum."""
         return self._descent.converged
 
     @property
@@ -118,7 +126,8 @@ class GDRegressor(Regressor):
         assert isinstance(state, Descent)
         return state
 
-    _solve = staticmethod(descent.solution_of)
+    def _solve(self, state: Descent, problem: Objective) -> FittedModel:
+        return state.model(problem)
 
     def _method(self) -> str:
         return f"{super()._method()}, by gradient descent in {self.n_iter_} epochs"
@@ -135,12 +144,15 @@ class GDRegressor(Regressor):
             raise ValueError("learning_rate must be positive")
         if self.batch_size != "auto":
             size = parameters.count(self.batch_size, "batch_size, if not 'auto',")
-        shuffle, seed = parameters.flag(self.shuffle, "shuffle"), parameters.seed(self.random_state)
         return Plan(
-            self._objective(parameters.size(self.alpha, "alpha"), self.standardize),
-            *self._expansion(),
-            rate,
-            Batching(size, shuffle, seed),
-            parameters.count(self.max_epochs, "max_epochs"),
-            parameters.size(self.tol, "tol"),
+            objective=self._objective(parameters.size(self.alpha, "alpha"), self.standardize),
+            spec=self._spec(),
+            rate=rate,
+            batching=Batching(
+                size=size,
+                shuffle=parameters.flag(self.shuffle, "shuffle"),
+                seed=parameters.seed(self.random_state),
+            ),
+            max_epochs=parameters.count(self.max_epochs, "max_epochs"),
+            tol=parameters.size(self.tol, "tol"),
         )

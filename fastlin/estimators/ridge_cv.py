@@ -1,23 +1,30 @@
 """`RidgeCV`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastlin import parameters
+from fastlin.design.polynomial import TermSpec
 from fastlin.errors import DataError
 from fastlin.estimators.exact import ExactRegressor
-from fastlin.estimators.regressor import FitState
-from fastlin.kernels.jit import Floats, Ints
-from fastlin.model.objective import Search
+from fastlin.estimators.fit_state import FitState
+from fastlin.kernels.jit import Floats
+from fastlin.model.fitted import FittedModel, Search
 from fastlin.moments import Moments
-from fastlin.selection.folds import MAX_FOLDS, Folds, gather_folds
-from fastlin.selection.k_fold import Grid, k_fold
+from fastlin.selection.folds import MAX_FOLDS, Folds, accumulate_folds
+from fastlin.selection.grid import Grid
+from fastlin.selection.k_fold import k_fold
 from fastlin.selection.leave_one_out import leave_one_out
+from fastlin.selection.splitters import UNTESTED, Splitter, fold_labels
 from fastlin.sources.chunk import Array
 from fastlin.sources.source import require_rows
-from fastlin.stats.conditioning import gather
+from fastlin.stats.gram import accumulate_gram
+from fastlin.typing import Data, HandleUnknown, Progress, RandomState, Values
 
 
 class RidgeCV(ExactRegressor):
@@ -35,7 +42,7 @@ class RidgeCV(ExactRegressor):
     random_state : int, optional
     standardize : bool
         As for `Ridge`, with the scales of each training set.
-    fit_intercept, interaction_only, n_jobs, progress
+    fit_intercept, interaction_only, handle_unknown, n_jobs, progress
         As for `LinearRegression`.
 
     Examples
@@ -48,16 +55,17 @@ class RidgeCV(ExactRegressor):
 
     def __init__(
         self,
-        alphas: Any = None,
+        alphas: ArrayLike | None = None,
         *,
-        cv: Any = 5,
+        cv: int | Literal["loo"] | Splitter | Iterable[tuple[ArrayLike, ArrayLike]] = 5,
         standardize: bool = False,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
         fit_intercept: bool = True,
         degree: int | Iterable[int] = 1,
         interaction_only: bool = False,
+        handle_unknown: HandleUnknown = "auto",
         n_jobs: int | None = None,
-        progress: bool | str = "auto",
+        progress: Progress = "auto",
     ) -> None:
         self.alphas = alphas
         self.cv = cv
@@ -66,52 +74,64 @@ class RidgeCV(ExactRegressor):
         self.fit_intercept = fit_intercept
         self.degree = degree
         self.interaction_only = interaction_only
-        self.n_jobs, self.progress = n_jobs, progress
+        self.handle_unknown = handle_unknown
+        self.n_jobs = n_jobs
+        self.progress = progress
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, folds: Any = None) -> Self:
+    def fit(
+        self,
+        X: Data,
+        y: Values | None = None,
+        sample_weight: Values | None = None,
+        *,
+        folds: Values | str | None = None,
+    ) -> Self:
         """Fit from scratch. `folds` gives each row's fold, or names its column in a scan."""
-        grid, untested = self._grid(X), None
+        grid = self._grid(X)
         with self._settings():
             if folds is None and isinstance(self.cv, str) and self.cv == "loo":
                 source = self._open_to_fit(X, y, sample_weight)
-                source.require_passes("cv='loo'")
-                gram = require_rows(gather(source, max(grid.degrees), self._interaction_only()))
-                solution = leave_one_out(source, gram, grid)
-                self._learnt = FitState(gram.terms, gram.n_rows, gram.n_dropped, None, solution)
-                return self
+                source.require_passes("Leave-one-out")
+                gram = require_rows(accumulate_gram(source, self._spec()))
+                return self._keep(FitState(state=None, model=leave_one_out(source, gram, grid)))
+            untested = None
             if folds is None and not np.isscalar(self.cv):
-                folds = _labels(self.cv, X, y, self._open_to_fit(X, y, sample_weight).n_rows)
-                untested = -1
-            state = require_rows(self._gather(X, y, sample_weight, folds, grid, None))
-            self._learnt = FitState.of(state, k_fold(state, grid, untested))
-        return self
+                folds = fold_labels(self.cv, X, y, self._open_to_fit(X, y, sample_weight).n_rows)
+                untested = UNTESTED
+            state = require_rows(self._accumulate(X, y, sample_weight, folds, before=None))
+            return self._keep(FitState(state=state, model=k_fold(state, grid, untested)))
 
     def partial_fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, folds: Any = None
+        self,
+        X: Data,
+        y: Values | None = None,
+        sample_weight: Values | None = None,
+        *,
+        folds: Values | str | None = None,
     ) -> Self:
         """Add rows, to the same answer as one `fit`. It solves when a result is asked for."""
-        grid, before = self._grid(X), self._learnt and self._learnt.state
-        streams = folds is not None or isinstance(self.cv, int | np.integer)
-        if not streams or (self._learnt and not before):
+        grid = self._grid(X)
+        before = self._learnt.state if self._learnt else None
+        can_stream = folds is not None or isinstance(self.cv, int | np.integer)
+        if not can_stream or (self._learnt and not before):
             raise DataError(
                 "partial_fit needs an integer cv, or folds=. "
                 "'loo' and splitters need all the rows at once"
             )
-        assert before is None or isinstance(before, Folds)
+        assert isinstance(before, Folds | None)
         with self._settings():
-            if state := self._gather(X, y, sample_weight, folds, grid, before):
-                self._learnt = FitState.of(state, grid)
-        return self
+            state = self._accumulate(X, y, sample_weight, folds, before)
+        return self._keep(FitState(state=state, pending=grid)) if state else self
 
     @property
     def alpha_(self) -> float:
         """The chosen alpha."""
-        return self._solution.objective.alpha[0]
+        return self._model.objective.penalty.alpha_of(0)
 
     @property
     def degree_(self) -> int:
         """The chosen degree."""
-        return self._solution.linear.terms.degree
+        return self._model.terms.spec.degree
 
     @property
     def alphas_(self) -> Floats:
@@ -131,11 +151,21 @@ class RidgeCV(ExactRegressor):
 
     @property
     def _search(self) -> Search:
-        search = self._solution.search
+        search = self._model.search
         assert search
         return search
 
-    _solve = staticmethod(k_fold)
+    def _solve(self, state: Folds, problem: Grid) -> FittedModel:
+        return k_fold(state, problem)
+
+    def _degrees(self) -> tuple[int, ...]:
+        degrees = tuple(map(parameters.degree, np.atleast_1d(self.degree).tolist()))
+        if not degrees:
+            raise ValueError("degree is empty")
+        return degrees
+
+    def _spec(self) -> TermSpec:
+        return parameters.term_spec(max(self._degrees()), self.interaction_only)
 
     def _grid(self, X: Any) -> Grid:
         if isinstance(X, Moments):
@@ -143,22 +173,23 @@ class RidgeCV(ExactRegressor):
                 "cross-validation needs rows to make folds from, and Moments has none. "
                 "See fastlin.ridge_path"
             )
-        degrees = tuple(map(parameters.degree, np.atleast_1d(self.degree).tolist()))
-        if not degrees:
-            raise ValueError("degree is empty")
-        alphas = None if self.alphas is None else parameters.sizes(self.alphas, "alphas")
-        return Grid(degrees, alphas, *self._objective(0.0, self.standardize)[1:])
+        penalty, fit_intercept = self._objective(0.0, self.standardize)
+        return Grid(
+            degrees=self._degrees(),
+            alphas=None if self.alphas is None else parameters.sizes(self.alphas, "alphas"),
+            fit_intercept=fit_intercept,
+            standardize=penalty.standardize,
+        )
 
-    def _gather(
-        self, X: Any, y: Any, weight: Any, folds: Any, grid: Grid, before: Folds | None
+    def _accumulate(
+        self, X: Any, y: Any, weight: Any, folds: Any, before: Folds | None
     ) -> Folds | None:
         n_random = 0
         if folds is None:
             n_random = parameters.count(self.cv, "cv, if not 'loo' or a splitter,", 2, MAX_FOLDS)
         source = self._open_to_fit(X, y, weight, folds, resume=before is not None)
-        expansion = max(grid.degrees), self._interaction_only()
         seed = parameters.seed(self.random_state)
-        return gather_folds(source, *expansion, n_random, seed, before)
+        return accumulate_folds(source, self._spec(), n_random, seed, before)
 
     def _saved_parameters(self) -> dict[str, Any]:
         if np.isscalar(self.cv):
@@ -167,27 +198,3 @@ class RidgeCV(ExactRegressor):
         state = self._fitted.state
         n_folds = len(state.grams) if isinstance(state, Folds) else 5
         return type(self)(**{**self.get_params(), "cv": n_folds})._saved_parameters()
-
-
-def _labels(cv: Any, X: Any, y: Any, n_rows: int | None) -> Ints:
-    """Return each row's fold from a splitter or a list of splits, and -1 for rows never tested."""
-    if n_rows is None:
-        raise DataError(
-            "a splitter needs the rows in memory. With a scan or Dask, give an integer cv or folds="
-        )
-    if not hasattr(cv, "split") and not isinstance(cv, Iterable):
-        raise ValueError(
-            f"cv must be an integer, 'loo', a splitter or a list of splits, not {cv!r}"
-        )
-    labels = np.full(n_rows, -1)
-    for fold, (train, test) in enumerate(cv.split(X, y) if hasattr(cv, "split") else cv):
-        uses, rows = np.zeros(n_rows, np.int64), np.arange(n_rows)
-        for part in filter(len, (train, test)):
-            np.add.at(uses, rows[np.asarray(part)], 1)
-        if (uses != 1).any() or (labels[test] >= 0).any():
-            raise DataError(
-                "this cv cannot be honoured in one pass: its test sets must not overlap, "
-                "and each must train on all other rows. Use GridSearchCV with fastlin.Ridge"
-            )
-        labels[test] = fold
-    return labels

@@ -1,26 +1,30 @@
 """Filling in a summary."""
 
-import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy.special import fdtrc, stdtr
 
-from fastlin.errors import DataError
+from fastlin.errors import DataError, listing
 from fastlin.inference.classical import Inference, critical_value, supports_inference
-from fastlin.inference.robust import LEVERAGE_POWERS, Meat, sandwich
+from fastlin.inference.sandwich import LEVERAGE_POWERS, Sandwich, sandwich
 from fastlin.inference.summary import Summaries, Summary
 from fastlin.kernels.jit import Floats, Ints
-from fastlin.model.objective import FittedModel
+from fastlin.model.fitted import FittedModel
 from fastlin.solvers.normal import NormalEquations
 from fastlin.solvers.ridge_path import effective_df
+from fastlin.sources.chunk import Array
 from fastlin.sources.source import Source
+
+Fields = dict[str, Any]  # of a `Summary`
+LEAST_ERROR = 1e-7  # of the classical one. The coefficients' own error could account for less
 
 
 def summarise(
-    solution: FittedModel,
+    model: FittedModel,
+    *,
     method: str,
-    counts: tuple[int, int],
     level: float,
     data: Callable[[], Source] | None,
     cov_type: str | None,
@@ -34,113 +38,142 @@ def summarise(
             "clustered errors have their own correction, "
             f"so cov_type={cov_type!r} cannot be given too"
         )
-    terms = solution.linear.terms
-    summaries = [_describe(solution, k, method, counts, level) for k in range(terms.n_targets)]
-    robust = clustered or cov_type in LEVERAGE_POWERS or (data is not None and cov_type is None)
-    if robust or supports_inference(solution):
-        inference = Inference(solution, "A robust covariance")
-        if robust and not data:
+    terms, shown = model.terms, _shown(model)
+    is_robust = clustered or cov_type in LEVERAGE_POWERS or (data is not None and cov_type is None)
+    if is_robust or supports_inference(model):
+        inference = Inference(model, "A robust covariance")
+        if not is_robust:
+            identity = np.eye(inference.factor.rank)
+            matrices = [variance * identity for variance in inference.variance]
+            errors = Sandwich(matrices, inference.df_residual, "classical")
+        elif data:
+            errors = sandwich(inference, data(), cov_type or "HC1", clustered)
+        else:
             raise DataError(
                 "robust and clustered errors need a second pass. "
                 "Give the data again: summary(X, y, ...)"
             )
-        meats: Sequence[Meat | None] = [None] * terms.n_targets
-        if robust and data:
-            meats = sandwich(inference, data(), cov_type or "HC1", clustered)
-        summaries = [
-            _with_inference(each, inference, k, meats[k]) for k, each in enumerate(summaries)
-        ]
-    return summaries[0] if terms.schema.flat else Summaries(summaries)
-
-
-def _describe(
-    solution: FittedModel, target: int, method: str, counts: tuple[int, int], level: float
-) -> Summary:
-    """Return the summary with no inference: coefficients and the quality of the fit."""
-    terms, shown, training = solution.linear.terms, _shown(solution), solution.training
-    nan = np.full(len(shown), np.nan)
-    summary = Summary(
-        method,
-        terms.schema.targets[target],
-        *counts,
-        [terms.names[k] for k in shown],
-        solution.raw[target, shown],
-        nan,
-        nan,
-        nan,
-        np.column_stack([nan, nan]),
-        level,
+        tests = [_tests(inference, errors, k, level) for k in range(terms.n_targets)]
+    else:
+        tests = _without_tests(model)
+    names = [terms.names[term] for term in shown]
+    references = tuple(terms.names[term] for term in terms.first_levels(model.references))
+    summaries = Summaries(
+        Summary(
+            method=method,
+            target=target,
+            n_samples=model.n_rows,
+            n_dropped=model.n_dropped,
+            terms=list(names),
+            references=references,
+            coef=model.raw[k, shown],
+            level=level,
+            **_quality(model, k),
+            **tests[k],
+        )
+        for k, target in enumerate(terms.schema.targets)
     )
-    summary = dataclasses.replace(summary, r2=float(training.r2[target]) if training else np.nan)
-    if not (training and (gram := solution.gram)):
-        return summary
-    objective = solution.objective
-    alpha = objective.alpha[target if len(objective.alpha) > 1 else 0]
-    df_model, uncentred = np.nan, None
-    if any(objective.alpha):
-        df_model = effective_df(NormalEquations(gram, objective), alpha)
-    if not objective.fit_intercept:
-        mean = (gram.shift + gram.spread().mean)[terms.n_numeric + target]
-        total = training.tss[target] + gram.weight * mean**2
-        uncentred = float(1 - training.rss[target] / total) if total else 1.0
-    df_residual = gram.n_rows - df_model - objective.fit_intercept
-    return dataclasses.replace(
-        summary, df_model=df_model, df_residual=df_residual, uncentred_r2=uncentred
-    )
+    return summaries[0] if terms.schema.flat else summaries
 
 
-def _with_inference(
-    summary: Summary, inference: Inference, target: int, meat: Meat | None
-) -> Summary:
-    """Return the summary with tests and intervals, under a robust or classical covariance."""
-    shown = _shown(inference.solution)
-    rank = inference.factor.rank
-    intercept = inference.solution.objective.fit_intercept
-    variance, df_residual = inference.variance[target], inference.df_residual
-    matrix, df, label = meat or (variance * np.eye(rank), df_residual, "classical")
-    to_raw = inference.to_raw()[:, shown]
-    unknown = np.isin(shown, inference.equations.unidentified(inference.factor))
-    cov = np.where(unknown | unknown[:, None], np.nan, to_raw.T @ matrix @ to_raw)
-    with np.errstate(all="ignore"):  # a perfect fit has errors of zero
-        stderr = np.sqrt(cov.diagonal())
-        t, half = summary.coef / stderr, critical_value(summary.level, df) * stderr
-        df_model = rank - intercept
-        f = _wald(inference, target, matrix, df_model)
-        adjusted = 1 - (1 - summary.r2) * (summary.n_samples - 1) / (df_residual or np.nan)
-    return dataclasses.replace(
-        summary,
-        stderr=stderr,
-        t=t,
-        p=2 * stdtr(df, -np.abs(t)),
-        ci=np.column_stack([summary.coef - half, summary.coef + half]),
-        cov=cov,
-        cov_type=label,
-        adjusted_r2=float(adjusted),
-        residual_sd=float(np.sqrt(variance)),
-        f=f,
-        f_p=float(fdtrc(df_model, df, f)),
-        df_model=df_model,
-        df_residual=df_residual,
-    )
+def _shown(model: FittedModel) -> Ints:
+    if model.objective.fit_intercept or model.objective.penalty.standardize:
+        return np.concatenate(([0], model.reported))
+    return model.reported
 
 
-def _wald(inference: Inference, target: int, matrix: Floats, df_model: int) -> float:
-    effects = inference.effects(target)
-    if not df_model or not np.isfinite(matrix).all():
+def _quality(model: FittedModel, target: int) -> Fields:
+    sums, gram = model.sums_of_squares, model.gram
+    if not sums:
+        return {}
+    uncentred_r2 = None
+    if gram and not model.objective.fit_intercept:
+        mean = (gram.shift + gram.inputs().mean)[model.terms.n_numeric + target]
+        total = sums.tss[target] + gram.weight * mean**2
+        uncentred_r2 = float(1 - sums.rss[target] / total) if total else 1.0
+    return {"r2": float(sums.r2[target]), "uncentred_r2": uncentred_r2}
+
+
+def _without_tests(model: FittedModel) -> list[Fields]:
+    """Return what a penalised or iterative fit has in their place."""
+    objective, n_shown = model.objective, len(_shown(model))
+    df_model = np.full(model.terms.n_targets, np.nan)
+    if model.gram:
+        equations = NormalEquations(model.gram, objective)
+        for alpha, targets in objective.penalty.by_alpha(len(df_model)):
+            df_model[targets] = effective_df(equations, alpha)
+    n_free = model.n_rows - 1 if objective.fit_intercept else model.n_rows
+    return [
+        {
+            **{name: np.full(n_shown, np.nan) for name in ("stderr", "t", "p")},
+            "ci": np.full((n_shown, 2), np.nan),
+            "df_model": float(df),
+            "df_residual": float(n_free - df),
+        }
+        for df in df_model
+    ]
+
+
+def _tests(inference: Inference, errors: Sandwich, target: int, level: float) -> Fields:
+    """Return one target's standard errors, tests and intervals, with NaN for any that mislead."""
+    model, matrix = inference.model, errors.matrices[target]
+    shown = _shown(model)
+    to_raw = inference.to_raw[:, shown]
+    cov = to_raw.T @ matrix @ to_raw
+    is_perfect = bool(np.sqrt(inference.rss[target]) <= inference.rounding[target])
+    classical = inference.variance[target] * (to_raw**2).sum(axis=0)
+    is_lone = np.broadcast_to(errors.rests_on_one_row, model.terms.n_coef)[shown]
+    is_rounding = (cov.diagonal() < LEAST_ERROR**2 * classical) & (not is_perfect)
+    faults = {
+        "the data does not identify them": ~inference.is_identified[shown],
+        "they rest on a row that the fit passes through, whatever its value": is_lone,
+        "the residuals that they rest on cancel, which leaves only rounding": is_rounding,
+    }
+    is_unknown, notes = _explain(faults, [model.terms.names[term] for term in shown])
+    cov[is_unknown] = cov[:, is_unknown] = np.nan
+    coef, stderr = model.raw[target, shown], np.sqrt(np.maximum(cov.diagonal(), 0.0))
+    if is_perfect:
+        notes.append("No tests: the fit is exact, so the residuals are only rounding.")
+    with np.errstate(all="ignore"):
+        t = np.full(len(coef), np.nan) if is_perfect else coef / stderr
+    half_width = critical_value(level, errors.df) * stderr
+    df_model, df_residual = inference.tested.shape[1], inference.df_residual
+    f = np.nan if is_perfect or is_lone.any() else _wald(inference, target, matrix)
+    assert model.sums_of_squares
+    unexplained = 1 - model.sums_of_squares.r2[target]
+    return {
+        "stderr": stderr,
+        "t": t,
+        "p": 2 * stdtr(errors.df, -np.abs(t)),
+        "ci": np.column_stack([coef - half_width, coef + half_width]),
+        "cov": cov,
+        "cov_type": errors.label,
+        "adjusted_r2": float(1 - unexplained * (model.n_rows - 1) / (df_residual or np.nan)),
+        "residual_sd": float(np.sqrt(inference.variance[target])),
+        "f": f,
+        "f_p": float(fdtrc(df_model, errors.df, f)),
+        "df_model": df_model,
+        "df_residual": df_residual,
+        "notes": tuple(notes),
+    }
+
+
+def _explain(faults: dict[str, Array], names: list[str]) -> tuple[Array, list[str]]:
+    """Mark the terms that have any fault, and give the first reason for each."""
+    is_faulty, notes = np.zeros(len(names), bool), []
+    for reason, has_fault in faults.items():
+        if affected := [names[k] for k in np.flatnonzero(has_fault & ~is_faulty)]:
+            notes.append(f"No standard errors for {listing(affected)}: {reason}.")
+        is_faulty |= has_fault
+    return is_faulty, notes
+
+
+def _wald(inference: Inference, target: int, matrix: Floats) -> float:
+    """Return the F statistic of the test that the fit is no more than a constant."""
+    tested = inference.tested
+    if not tested.size or not np.isfinite(matrix).all():
         return np.nan
-    if not matrix.any():
-        return np.inf if effects.any() else np.nan
-    if inference.solution.objective.fit_intercept:  # test only the directions across the constant
-        constant = (inference.whitener @ inference.gram.sums[:, :1]).hi
-        across = np.linalg.qr(constant, mode="complete")[0][:, 1:]
-        effects, matrix = effects @ across, across.T @ matrix @ across
-    values, vectors = np.linalg.eigh(matrix)
-    if not values[0] > 1e-13 * values[-1]:
+    values, vectors = np.linalg.eigh(tested.T @ matrix @ tested)
+    if not values[0] > max(1e-13 * values[-1], LEAST_ERROR**2 * inference.variance[target]):
         return np.nan
-    return float(((effects @ vectors) ** 2 / values).sum() / df_model)
-
-
-def _shown(solution: FittedModel) -> Ints:
-    if solution.objective.fit_intercept or solution.objective.standardize:
-        return np.concatenate(([0], solution.shown))
-    return solution.shown
+    return float(((inference.effects[target] @ vectors) ** 2 / values).mean())

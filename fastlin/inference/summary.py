@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastlin.inference import table
 from fastlin.kernels.jit import Floats
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-@dataclass(frozen=True, eq=False, repr=False)
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Summary:
     """The coefficients of one target, and how sure they are. It prints as a table.
 
@@ -20,6 +23,8 @@ class Summary:
     Attributes
     ----------
     terms : list of str
+    references : tuple of str
+        The levels that the others of their column are compared with.
     coef, stderr, t, p : ndarray of shape (n_terms,)
     ci : ndarray of shape (n_terms, 2)
     cov : ndarray of shape (n_terms, n_terms), or None for a fit that has no standard errors
@@ -27,9 +32,11 @@ class Summary:
     uncentred_r2 : float or None
         Only for a fit with no intercept.
     f, f_p : float
-        The Wald test that every coefficient but the intercept is zero, under `cov`.
+        The Wald test that the fit is no more than a constant, under `cov`.
     df_model, df_residual : float
         For a penalised fit, the effective degrees of freedom.
+    notes : tuple of str
+        The reason for each NaN among the errors and tests.
 
     Examples
     --------
@@ -43,6 +50,7 @@ class Summary:
     n_samples: int
     n_dropped: int
     terms: list[str]
+    references: tuple[str, ...] = ()
     coef: Floats
     stderr: Floats
     t: Floats
@@ -59,8 +67,9 @@ class Summary:
     f_p: float = np.nan
     df_model: float = np.nan
     df_residual: float = np.nan
+    notes: tuple[str, ...] = ()
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> pd.DataFrame:
         """Return the table of coefficients as a pandas data frame."""
         import pandas as pd
 
@@ -77,7 +86,7 @@ class Summary:
         return table.as_html(self._heading(), self._rows(), self._notes())
 
     def _heading(self) -> list[str]:
-        dropped = f" ({self.n_dropped:,} dropped for missing values)" * bool(self.n_dropped)
+        dropped = f" ({self.n_dropped:,} dropped for missing values)" if self.n_dropped else ""
         facts = {
             "R²": (self.r2, ".6f"),
             "uncentred R²": (self.uncentred_r2, ".6f"),
@@ -114,12 +123,12 @@ class Summary:
         return [list(row) for row in zip(["term", *self.terms], *cells, strict=True)]
 
     def _notes(self) -> list[str]:
-        if not self.cov_type:
-            return ["No standard errors or p-values: for this kind of fit they would mislead."]
-        notes = [f"Standard errors: {self.cov_type}."]
-        if np.isnan(self.stderr).any():
-            notes.append("A dash marks what the data does not identify.")
-        return notes
+        notes = ["No standard errors or p-values: for this kind of fit they would mislead."]
+        if self.cov_type:
+            notes = [f"Standard errors: {self.cov_type}."]
+        if self.references:
+            notes.append(f"Reference levels: {', '.join(self.references)}.")
+        return [*notes, *self.notes]
 
 
 class Summaries(tuple[Summary, ...]):

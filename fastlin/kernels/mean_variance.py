@@ -1,8 +1,4 @@
-"""Weighted means and variances, merged block by block with Chan's formula.
-
-A table of statistics has a column for each term and three rows: total weight, mean, and the sum
-of squared deviations.
-"""
+"""Weighted means and variances, merged block by block with Chan's formula."""
 
 import math
 
@@ -12,6 +8,8 @@ from fastlin.kernels.jit import Index, OutMatrix, OutVector, Vector, inline, ker
 from fastlin.kernels.packing.pack import PackArgs, pack
 from fastlin.kernels.vectors import UNDERFLOW, dot, weighted_sums
 
+# The rows of a table of statistics, which has a column for each term.
+WEIGHT, MEAN, M2 = range(3)
 # How many standard deviations a shift may lie from the mean. Powers magnify the distance.
 SLACK, POLYNOMIAL_SLACK = 4.0, 0.5
 
@@ -21,7 +19,7 @@ def choose_shift(
     shift: Vector,
     weight: float,
     mean: Vector,
-    scatter: Vector,
+    m2: Vector,
     n_powered: int,
     strictness: float,
     out: OutVector,
@@ -29,8 +27,10 @@ def choose_shift(
     """Write a shift near `shift + mean`, and tell if any of it had to move."""
     moved = False
     for j in range(len(shift)):
-        deviation, out[j] = np.sqrt(max(scatter[j], 0.0) / weight), shift[j]
-        if abs(mean[j]) * strictness > deviation * (POLYNOMIAL_SLACK if j < n_powered else SLACK):
+        deviation = np.sqrt(max(m2[j], 0.0) / weight)
+        slack = POLYNOMIAL_SLACK if j < n_powered else SLACK
+        out[j] = shift[j]
+        if abs(mean[j]) * strictness > deviation * slack:
             grid = math.ldexp(0.125, math.frexp(deviation)[1])
             out[j] += mean[j]
             if deviation > 1e-15 * abs(out[j]):
@@ -40,18 +40,20 @@ def choose_shift(
 
 
 @kernel
-def describe(args: PackArgs, first: int, last: int, stats: OutMatrix) -> None:
+def mean_variance(args: PackArgs, first: int, last: int, stats: OutMatrix) -> None:
     """Merge the rows `first:last` into the statistics of every packed term."""
     for top in range(first, last, args.block):
         rows = min(args.block, last - top)
         pack(args, top, rows)
-        absorb(args, rows, np.int64(0), stats)
+        merge_panel(args, rows, np.int64(0), stats)
 
 
 @inline
-def absorb(args: PackArgs, rows: int, start: Index, stats: OutMatrix) -> None:
+def merge_panel(args: PackArgs, rows: int, start: Index, stats: OutMatrix) -> None:
     """Merge the panel's terms from `start` on into `stats`. A bad weight leaves NaN."""
-    weights, heaviest, weight = args.panel[args.weights], 0, float(rows)
+    weights = args.panel[args.weights]
+    weight = float(rows)
+    heaviest = 0
     if args.weights:
         weight = dot(weights, args.panel[0], rows)
         for r in range(rows):
@@ -60,14 +62,15 @@ def absorb(args: PackArgs, rows: int, start: Index, stats: OutMatrix) -> None:
     for j in range(args.n_packed - start):
         # Deviations from one of the values are exactly zero for a constant.
         values: OutVector = args.panel[start + j]
-        first, second = weighted_sums(values, weights, values[heaviest], rows)
-        if second == 0.0:
+        pivot = values[heaviest]
+        total, squares = weighted_sums(values, weights, pivot, rows)
+        if squares == 0.0:
             for r in range(rows):
-                second = UNDERFLOW if values[r] != values[heaviest] and weights[r] else second
-        stats[2, j] += second
+                squares = UNDERFLOW if values[r] != pivot and weights[r] else squares
+        stats[M2, j] += squares
         if weight != 0.0:
-            gap = values[heaviest] + first / weight - stats[1, j]
-            share = weight / (stats[0, j] + weight)
-            stats[2, j] += stats[0, j] * share * gap * gap - first * (first / weight)
-            stats[1, j] += share * gap
-            stats[0, j] += weight
+            gap = pivot + total / weight - stats[MEAN, j]
+            share = weight / (stats[WEIGHT, j] + weight)
+            stats[M2, j] += stats[WEIGHT, j] * share * gap * gap - total * (total / weight)
+            stats[MEAN, j] += share * gap
+            stats[WEIGHT, j] += weight

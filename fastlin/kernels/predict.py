@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.kernels.jit import Index, Matrix, OutIndexTable, OutMatrix, OutVector, inline, kernel
-from fastlin.kernels.mean_variance import absorb
-from fastlin.kernels.packing.pack import PackArgs, pack, read
+from fastlin.kernels.mean_variance import merge_panel
+from fastlin.kernels.packing.pack import NO_LEVEL, PackArgs, pack, read
 from fastlin.kernels.tiles import COUNTS, combine_tile
+from fastlin.kernels.tuning import COMBINE_CELLS
 from fastlin.kernels.vectors import dot, weighted_sums
-
-BAND_CELLS = 1 << 15  # of a panel, that stay in L2 while every target passes
 
 
 class Collapse(NamedTuple):
@@ -68,7 +67,7 @@ def squared_errors(
             for r in range(rows):
                 residual[r] -= target[r]
             rss[k] += weighted_sums(residual, args.panel[args.weights], 0.0, rows)[1]
-        absorb(args, rows, args.n_dense, stats)
+        merge_panel(args, rows, args.n_dense, stats)
 
 
 @inline
@@ -86,7 +85,7 @@ def _evaluate(
 @inline
 def combine(args: PackArgs, coef: Matrix, top: Index, rows: int, values: OutMatrix) -> None:
     """Set `values[k, r]` to `coef[k]` times the terms of packed row `top + r`, indicators too."""
-    band = BAND_CELLS // rows
+    band = COMBINE_CELLS // rows
     for first in range(0, args.n_dense, band):
         k, last = 0, min(first + band, args.n_dense)
         while k < len(coef):
@@ -96,5 +95,6 @@ def combine(args: PackArgs, coef: Matrix, top: Index, rows: int, values: OutMatr
     for c in range(len(args.codes)):
         for r in range(rows):
             level = np.uint64(args.codes[c, np.uint64(args.visited[top + r])])
-            for k in range(len(coef)):
-                values[k, r] += coef[k, level]
+            if level != NO_LEVEL:
+                for k in range(len(coef)):
+                    values[k, r] += coef[k, level]

@@ -14,6 +14,7 @@ from fastlin.kernels.simd import TARGET, Array, Code, Target, Value, Variable, i
 STRIP = 4
 ROW_STEP = 8  # samples are padded with zeros to a multiple of this: whole vectors on every target
 COMBINE_STEP = 32  # `combine` reads and writes samples up to a multiple of this
+DIAGONAL = 0  # the height that stands for the triangle on the diagonal
 DOT_HEIGHT = 3
 COUNTS = 1, 2, 4, 6  # of combinations in one tile
 
@@ -27,9 +28,8 @@ def tile_height(target: Target, precise: bool) -> int:
 def make_gram_tile(target: Target, precise: bool) -> Any:
     """Generate `sums[j // STRIP, i:i+height] += panel[i:i+height] @ panel[j:j+STRIP].T`.
 
-    A row of `sums` is a strip of high parts, then a strip of low parts. In the fast tile, a
-    height of 0 stands for the triangle on the diagonal. Each step also prefetches `ahead`, which
-    then advances by `pace` bytes.
+    A row of `sums` is a strip of high parts, then a strip of low parts. The fast tile also takes
+    the height `DIAGONAL`. Each step prefetches `ahead`, which then advances by `pace` bytes.
 
     The precise tile starts each sum at an anchor of four times its bound `norms[i] * norms[j]`.
     Successive sums then lie within a factor of two, so their difference is exact, and a second
@@ -49,7 +49,8 @@ def make_gram_tile(target: Target, precise: bool) -> Any:
         ahead: Value,
         pace: Value,
     ) -> None:
-        for height in code.cases(heights, range(precise, tile_height(target, precise) + 1)):
+        lowest = 1 if precise else DIAGONAL
+        for height in code.cases(heights, range(lowest, tile_height(target, precise) + 1)):
             grid = [(a, b) for a in range(height or STRIP) for b in range(STRIP)]
             cells = [(a, b) for b, a in sorted((b, a) for a, b in grid) if height or b <= a]
             zero = code.zeros(lanes)
@@ -151,13 +152,17 @@ def make_combine_tile(target: Target) -> Any:
 
 
 def flush(sums: Array, i: Value, j: Value, part: Value, error: Value | None = None) -> None:
-    """Add a strip of partial sums to the double-double totals, by Knuth's two-sum."""
-    old, low = (sums.load(j // STRIP, i, k, lanes=STRIP) for k in (0, STRIP))
+    """Add a strip of partial sums to the double-double totals, by Knuth's two-sum.
+
+    Strips of targets meet only themselves, so they all share the last strip of `sums`.
+    """
+    strip = Code(j.builder).call("smin", j // STRIP, sums.shape[0] - 1)
+    old, low = (sums.load(strip, i, k, lanes=STRIP) for k in (0, STRIP))
     new = old + part
     seen = new - old
     low += (old - (new - seen)) + (part - seen)
-    sums.store(j // STRIP, i, 0, value=new)
-    sums.store(j // STRIP, i, STRIP, value=low + error if error else low)
+    sums.store(strip, i, 0, value=new)
+    sums.store(strip, i, STRIP, value=low + error if error else low)
 
 
 def _sum_lanes(vectors: list[Value]) -> Value:

@@ -4,22 +4,20 @@ import math
 
 import numpy as np
 
+from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.linalg import cholesky as kernels
 from fastlin.kernels.linalg.cholesky import GROUP
 from fastlin.linalg.double_double import DD
 from fastlin.runtime import memory, threads
 
-ONE_CALL = 288  # columns up to which the factor stays in cache, and threads do not pay
-BAND = 96  # rows that threads share at a time
-DEAR = 100_000  # double-double products that cost more than the rest of a small fit
 EPSILON = 2.0**-52
 
 
 def is_dear(rows: DD) -> bool:
     """Tell whether these are too many rows to multiply by a square matrix in double-double."""
     _, n_rows, size = rows.parts.shape
-    return n_rows > 4 and n_rows * size * size > DEAR
+    return n_rows > 4 and n_rows * size * size > tuning.DEAR_PRODUCTS
 
 
 class Cholesky:
@@ -30,7 +28,9 @@ class Cholesky:
 
     def __init__(self, matrix: DD, columns: Ints, ridge: Floats | None = None) -> None:
         n = len(columns)
-        self.matrix, self.columns, self.rank = matrix, columns, n
+        self.matrix = matrix
+        self.columns = columns
+        self.rank = n
         self.ridge = np.zeros(n) if ridge is None else ridge
         diagonal = matrix.hi.diagonal()[columns] + self.ridge
         self.complete = np.count_nonzero(diagonal > 0) == n
@@ -66,7 +66,7 @@ class Cholesky:
             for first, last in slices:
                 kernels.solve_refined(*factor, steps, rows.parts, solution, first, last, *scratch)
 
-        threads.share(task, range(n_rows), size * size * (1.5 * steps - 1.35))
+        threads.share(task, range(n_rows), tuning.refinement_cost(size, steps))
         return DD(solution)
 
     def whitener(self, tolerance: float) -> DD:
@@ -86,7 +86,10 @@ class Cholesky:
     def _factorise(self) -> None:
         """Fill each band of rows on all threads up to its diagonal block, and that block on one."""
         operands = self.matrix.hi, self.columns, self.scale, self.factor
-        n_groups, band = len(self.factor) // GROUP, BAND if self.rank > ONE_CALL else ONE_CALL
+        n_groups = len(self.factor) // GROUP
+        band = tuning.CHOLESKY_SERIAL_COLUMNS
+        if self.rank > band:
+            band = tuning.CHOLESKY_BAND
 
         def fill(left: int, right: int, first: int, last: int) -> None:
             kernels.factor_block(*operands, left * GROUP, right * GROUP, first, last, self._room())
@@ -94,9 +97,11 @@ class Cholesky:
         for top in range(0, n_groups, band // GROUP):
             bottom = min(top + band // GROUP, n_groups)
             if top:
-                threads.each(fill, (0, top), range(top, bottom), GROUP**3 * top**2 / 14)
+                threads.each(
+                    fill, (0, top), range(top, bottom), GROUP * tuning.factor_row_cost(top * GROUP)
+                )
             fill(top, bottom, top, bottom)
 
     def _room(self) -> Floats:
         shape = len(self.factor), GROUP
-        return np.zeros(shape) if self.rank < BAND else memory.private_zeros(*shape)
+        return np.zeros(shape) if self.rank < tuning.CHOLESKY_BAND else memory.private_zeros(*shape)

@@ -108,6 +108,12 @@ class DD:
         result.parts[index] = (DD(self.parts[index]) + values).parts
         return result
 
+    def plus_first_column(self, values: Floats) -> DD:
+        """Return the matrix with a value added to the start of each row."""
+        added = DD.zeros(*self.hi.shape)
+        added.hi[:, 0] = values
+        return self + added
+
     def submatrix(self, columns: Ints) -> DD:
         """Return the square matrix on these rows and columns."""
         return DD(self.parts.take(columns, 1).take(columns, 2))

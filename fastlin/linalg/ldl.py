@@ -4,6 +4,7 @@ import numpy as np
 
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.linalg import ldl as kernels
+from fastlin.kernels.tuning import SLICE_COST
 from fastlin.linalg.cholesky import Cholesky
 from fastlin.linalg.double_double import DD
 from fastlin.runtime import threads
@@ -24,7 +25,7 @@ class PivotedLDL:
         upper = DD.zeros(n, n)
         pivots = DD(matrix.parts[:, None, columns, columns])
         beta = np.empty(n)
-        rank, end, budget = 0, n, 1 + threads.SLICE_COST // (1 + n * n)
+        rank, end, budget = 0, n, 1 + SLICE_COST // (1 + n * n)
         while rank < end:
             rank, end = kernels.eliminate(
                 matrix.parts, noise, order, upper.parts, pivots.parts, beta, rank, end, budget

@@ -1,48 +1,40 @@
-"""Applying coefficients to data: predictions and their errors."""
+"""Applying coefficients to data."""
 
 from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
+from fastlin.design import unseen
 from fastlin.design.packer import Packer, as_table
 from fastlin.design.terms import Terms
+from fastlin.design.unseen import UnseenHandler
 from fastlin.kernels import predict as kernels
+from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats
 from fastlin.kernels.predict import Collapse
 from fastlin.runtime import threads
 from fastlin.sources.chunk import Chunk
-from fastlin.sources.source import Source, require_rows
+from fastlin.sources.source import Source
 from fastlin.stats.mean_variance import MeanVariance
 
-T = TypeVar("T")
 OVERFLOW = "the predictions are too large for float64"
 _NOTHING = np.empty(0)
 
 
-class Errors(NamedTuple):
-    """The weighted sums of squared residuals, and the spread of the targets."""
+class _Combinations(NamedTuple):
+    """Rows of coefficients, as the kernels take them.
 
-    rss: Floats
-    targets: MeanVariance
-
-    def merged(self, other: Errors) -> Errors:
-        """Return the errors on both sets of rows."""
-        return Errors(self.rss + other.rss, self.targets.pooled(other.targets))
-
-
-class _Recipe(NamedTuple):
-    """Combinations, as the kernels take them. A single linear one needs no panel of the features.
-
-    Its loads collapse them with `shift` and `slopes`, and `coef` then acts on their sum.
+    A single linear one needs no panel of the features. Its loads sum them, by `shift` and `slopes`,
+    and `coef` then acts on that sum.
     """
 
     coef: Floats
-    shift: Floats
-    slopes: Floats
+    shift: Floats = _NOTHING
+    slopes: Floats = _NOTHING
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,25 +47,28 @@ class LinearPredictor:
     terms: Terms
     shift: Floats
     coef: Floats  # predicts the shifted targets
+    on_unseen: UnseenHandler = unseen.refuse
+
+    @property
+    def target_shift(self) -> Floats:
+        """The part of the shift that belongs to the targets."""
+        return self.shift[self.terms.n_numeric :]
 
     def predict(self, chunk: Chunk, out: Floats | None = None) -> Floats:
         """Return one row of predictions for each of the chunk's rows, NaN for those not in use."""
         out = np.empty((chunk.length, len(self.coef))) if out is None else out
-        if len(chunk.rows) == chunk.length:
-            return self.predict_in_use(chunk, out)
+        if not chunk.n_dropped:
+            return self._apply(chunk, self._unshifted, out)
         out.fill(np.nan)
-        out[chunk.rows] = self.predict_in_use(chunk)
+        out[chunk.rows] = self._apply(chunk, self._unshifted)
         return out
-
-    def predict_in_use(self, chunk: Chunk, out: Floats | None = None) -> Floats:
-        """Return the predictions for the rows in use."""
-        return self._apply(chunk, self._unshifted, out)
 
     def predict_all(self, source: Source) -> Floats:
         """Return the predictions for a whole source. Its length, if known, saves a copy."""
         if source.n_rows is None:
             return np.concatenate([np.empty((0, len(self.coef))), *map(self.predict, source)])
-        out, done = np.empty((source.n_rows, len(self.coef))), 0
+        out = np.empty((source.n_rows, len(self.coef)))
+        done = 0
         for chunk in source:
             self.predict(chunk, out[done : done + chunk.length])
             done += chunk.length
@@ -81,7 +76,7 @@ class LinearPredictor:
 
     def residuals(self, chunk: Chunk) -> Floats:
         """Return the residuals of the rows in use."""
-        residuals = chunk.targets() - self.shift[self.terms.n_numeric :]
+        residuals = chunk.targets(self.target_shift)
         residuals -= self.combine(chunk, self.coef)
         weights = np.ones(1) if chunk.weight is None else chunk.weights()
         if not np.isfinite(residuals.sum()) or not 0 <= weights.min() <= weights.max() < np.inf:
@@ -90,81 +85,78 @@ class LinearPredictor:
 
     def combine(self, chunk: Chunk, coef: Floats) -> Floats:
         """Return any combinations of the shifted terms, for the rows in use."""
-        return self._apply(chunk, self._recipe(coef), None)
+        return self._apply(chunk, self._combinations(coef))
 
-    def errors(self, chunk: Chunk, overflow: str = OVERFLOW) -> Errors:
-        """Return the errors on a chunk, with no array of its length."""
-        recipe, k = self._recipe(self.coef), len(self.coef)
-        (packer, features), coef = self._packer(chunk, recipe, targets=True), recipe.coef
+    def squared_errors(self, chunk: Chunk, overflow: str = OVERFLOW) -> tuple[Floats, MeanVariance]:
+        """Return the weighted sums of squared residuals, and the shifted targets' statistics."""
+        combinations, n_targets = self._combinations(self.coef), len(self.coef)
+        packer, features = self._packer(chunk, combinations, targets=True)
 
-        def task(slices: threads.Slices) -> Errors:
-            args, values = packer.args(), packer.room(k)
-            rss, stats = packer.zeros(k), packer.zeros(3, k)
+        def task(slices: threads.Slices) -> tuple[Floats, MeanVariance]:
+            args, values = packer.args(), packer.room(n_targets)
+            rss, table = packer.zeros(n_targets), packer.zeros(3, n_targets)
+            operands = features, combinations.coef, values, rss, table
             for first, last in slices:
-                kernels.squared_errors(args, first, last, features, coef, values, rss, stats)
-            return Errors(rss.copy(), MeanVariance.of(stats))
+                kernels.squared_errors(args, first, last, *operands)
+            return rss, MeanVariance.of(table)
 
-        parts = threads.share(task, packer.rows, self._cost(k), data=True)
-        if not all(np.isfinite(part.rss + part.targets.scatter).all() for part in parts):
+        cost = tuning.predict_row_cost(self.terms.n_dense, n_targets)
+        parts = threads.share(task, packer.rows, cost, data=True)
+        if not all(np.isfinite(rss + targets.m2).all() for rss, targets in parts):
             chunk.refuse(overflow)
-        return functools.reduce(Errors.merged, parts)
+        all_rss, all_targets = zip(*parts, strict=True)
+        return np.sum(all_rss, axis=0), functools.reduce(MeanVariance.merge, all_targets)
 
-    def total_errors(self, source: Source, overflow: str = OVERFLOW) -> Errors:
-        """Return the errors on a whole source."""
+    def _combinations(self, coef: Floats) -> _Combinations:
+        n = self.terms.n_numeric
+        if len(coef) > 1 or not self.terms.is_linear or not n:
+            return _Combinations(np.ascontiguousarray(coef))
+        shift, slopes = np.zeros((2, 1 + n))
+        shift[1:] = self.shift[:n]
+        slopes[1:] = coef[0, 1 : 1 + n]
+        of_sum = coef.copy()
+        of_sum[0, 1] = 1.0
+        return _Combinations(of_sum, shift, slopes)
 
-        def work(part: Source) -> Errors:
-            zeros = np.zeros(len(self.coef))
-            each = (self.errors(chunk, overflow) for chunk in part)
-            return functools.reduce(
-                Errors.merged, each, Errors(zeros, MeanVariance(0.0, zeros, zeros))
-            )
-
-        errors = source.reduce(work, Errors.merged)
-        require_rows(errors.targets).require_range(self.terms.schema.targets)
-        return errors
-
-    def _recipe(self, coef: Floats) -> _Recipe:
-        terms, n = self.terms, self.terms.n_numeric
-        if len(coef) > 1 or terms.degree > 1 or not n:
-            return _Recipe(np.ascontiguousarray(coef), _NOTHING, _NOTHING)
-        table, coef = np.zeros((2, 1 + n)), coef.copy()
-        table[0, 1:], table[1, 1:], coef[0, 1] = self.shift[:n], coef[0, 1 : 1 + n], 1.0
-        return _Recipe(coef, table[0], table[1])
-
-    def _packer(self, chunk: Chunk, recipe: _Recipe, targets: bool) -> tuple[Packer, Collapse]:
-        collapsed = len(recipe.slopes) > 0
-        packer = Packer(chunk, self.terms, self.shift, targets=targets, collapsed=collapsed)
+    def _packer(
+        self, chunk: Chunk, combinations: _Combinations, targets: bool
+    ) -> tuple[Packer, Collapse]:
+        collapsed = len(combinations.slopes) > 0
+        packer = Packer(
+            chunk,
+            self.terms,
+            self.shift,
+            targets=targets,
+            collapsed=collapsed,
+            on_unseen=self.on_unseen,
+        )
         arrays = as_table(packer.features if collapsed else [])
-        return packer, Collapse(arrays, recipe.shift, recipe.slopes)
+        return packer, Collapse(arrays, combinations.shift, combinations.slopes)
 
-    def _apply(self, chunk: Chunk, recipe: _Recipe, out: Floats | None) -> Floats:
-        coef, k = recipe.coef, len(recipe.coef)
-        out = np.empty((len(chunk.rows), k)) if out is None else out
+    def _apply(
+        self, chunk: Chunk, combinations: _Combinations, out: Floats | None = None
+    ) -> Floats:
+        coef = combinations.coef
+        out = np.empty((len(chunk.rows), len(coef))) if out is None else out
         if not out.size:
             return out
-        packer, features = self._packer(chunk, recipe, targets=False)
+        packer, features = self._packer(chunk, combinations, targets=False)
 
         def task(slices: threads.Slices) -> bool:
-            args, values, finite = packer.args(), packer.room(k), True
+            args, values = packer.args(), packer.room(len(coef))
+            is_finite = True
             for first, last in slices:
                 part = out[first - packer.rows.start :].ravel()
-                finite &= kernels.predict(args, first, last, features, coef, values, part)
-            return finite
+                is_finite &= kernels.predict(args, first, last, features, coef, values, part)
+            return is_finite
 
-        if not all(threads.share(task, packer.rows, self._cost(k), data=True)):
+        cost = tuning.predict_row_cost(self.terms.n_dense, len(coef))
+        if not all(threads.share(task, packer.rows, cost, data=True)):
             chunk.refuse(OVERFLOW)
         return out
 
-    def _cost(self, n_outputs: int) -> float:
-        return (self.terms.n_dense + 4) * (1.5 + n_outputs / 6) + 2 * n_outputs
-
     @functools.cached_property
-    def _unshifted(self) -> _Recipe:
+    def _unshifted(self) -> _Combinations:
         coef = self.coef.copy()
-        coef[:, 0] += self.shift[self.terms.n_numeric :]
-        return self._recipe(coef)
-
-
-def r_squared(explained: Floats, rss: Floats, tss: Floats) -> Floats:
-    """Return `explained / tss`. A constant target scores 1 if fitted exactly, and 0 if not."""
-    return np.divide(explained, tss, out=(rss == 0) * 1.0, where=tss > 0)
+        coef[:, 0] += self.target_shift
+        return self._combinations(coef)

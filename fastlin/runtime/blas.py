@@ -10,9 +10,9 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from fastlin.kernels.tuning import BLAS_SERIAL_COLUMNS
 from fastlin.runtime import threads
 
-SMALL = 800  # columns
 _lock = threading.Lock()
 
 
@@ -23,7 +23,7 @@ def limited(n_columns: int) -> Iterator[None]:
     The limit is often the whole process's, and must be lifted by the thread that set it. So only
     one call holds it at a time. Any other would take that limit for the user's own, and restore it.
     """
-    is_wanted = n_columns <= SMALL or threads.available() == 1
+    is_wanted = n_columns <= BLAS_SERIAL_COLUMNS or threads.available() == 1
     with contextlib.ExitStack() as held:
         if is_wanted and _lock.acquire(blocking=False):
             held.callback(_lock.release)

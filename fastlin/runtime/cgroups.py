@@ -29,7 +29,7 @@ def cpu_limits() -> list[int]:
 
 def _groups(controller: str) -> Iterator[Path]:
     """Yield the folders of the process's group and of its ancestors, in either version."""
-    own = {}  # by the controllers of each hierarchy, of which version 2 names none
+    own: dict[str, PurePosixPath] = {}  # by controller, of which version 2 names none
     for line in _lines(PROCESS / "cgroup"):
         _, controllers, path = line.split(":", 2)
         own |= dict.fromkeys(controllers.split(","), PurePosixPath(path))

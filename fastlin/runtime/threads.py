@@ -13,14 +13,11 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from fastlin.kernels.tuning import SLICE_COST, THREAD_COST
 from fastlin.runtime import cgroups, progress
 
 T = TypeVar("T")
 Slices = Iterable[tuple[int, int]]
-
-# Costs are rough counts of CPU cycles.
-THREAD_COST = 300_000  # less than this is not worth waking a thread for
-SLICE_COST = 200_000_000
 
 # Read once, as OpenMP does: Dask sets these in its client for the sake of the workers it spawns.
 _SETTINGS = [

@@ -3,90 +3,88 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fastlin.design.polynomial import TermSpec
 from fastlin.design.terms import Terms
 from fastlin.errors import DataError
+from fastlin.kernels import tuning
 from fastlin.kernels.folds import deal
 from fastlin.kernels.jit import Ints
 from fastlin.runtime import threads
 from fastlin.sources.chunk import Chunk
-from fastlin.sources.schema import Label
+from fastlin.sources.schema import Label, Schema
 from fastlin.sources.source import Source
-from fastlin.stats.conditioning import accumulate
 from fastlin.stats.gram import Gram, require_room
 
-SEGMENT_ROWS = 1 << 20  # bounds the arrays of row numbers
 MAX_FOLDS = 10_000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Folds:
     """The moments of each fold, by label."""
 
-    terms: Terms  # the levels of all folds
+    terms: Terms  # with the levels of all folds
     seed: int
     n_random: int  # the number of random folds, or 0 if the rows bring their labels
     grams: dict[Label, Gram] = field(default_factory=dict)
-    n_read: int = 0  # which is the next row's position
+    n_read: int = 0
     n_dropped: int = 0
+    n_earlier: int = 0  # on a cluster, the rows of earlier calls, which this state lacks
 
     @property
     def n_rows(self) -> int:
         """The rows of positive weight."""
         return sum(gram.n_rows for gram in self.grams.values())
 
-    def including(self, chunk: Chunk, position: int) -> Folds:
-        """Return the folds with a chunk added, whose first row has this position among them all."""
-        terms, grams, n_read = self.terms.covering(chunk), dict(self.grams), 0
-        for segment in map(Chunk.with_weight, chunk.segments(SEGMENT_ROWS)):
+    def update(self, chunk: Chunk) -> Folds:
+        """Return the folds with each of a chunk's rows added to its own."""
+        terms, grams, n_read = self.terms.covering(chunk), dict(self.grams), self.n_read
+        for segment in map(Chunk.with_weight, chunk.segments(tuning.FOLD_ROWS)):
             if self.n_random:
-                hands = _random(segment, position + n_read, self.n_random, self.seed)
+                position = self.n_earlier + chunk.position.partition_start + n_read
+                dealt = _random(segment, position, self.n_random, self.seed)
             else:
-                hands = _labelled(segment)
-            for label, rows in hands:
+                dealt = _labelled(segment)
+            for label, rows in dealt:
                 if label not in grams:
                     grams[label] = _new_fold(terms, max(self.n_random, len(grams) + 1))
-                grams[label] = accumulate(grams[label].arranged(terms), segment.take(rows))
+                grams[label] = grams[label].arranged(terms).add_rows(segment.take(rows))
             n_read += len(segment.rows)
-        counts = self.n_read + n_read, self.n_dropped + chunk.length - len(chunk.rows)
-        return Folds(terms, self.seed, self.n_random, grams, *counts)
+        n_dropped = self.n_dropped + chunk.n_dropped
+        return replace(self, terms=terms, grams=grams, n_read=n_read, n_dropped=n_dropped)
 
-    def __add__(self, other: Folds) -> Folds:
+    def merge(self, other: Folds) -> Folds:
+        """Return the folds of both sets of rows."""
         grams = dict(self.grams)
         for label, gram in other.grams.items():
-            grams[label] = grams[label] + gram if label in grams else gram
-        terms = self.terms.with_levels(other.terms.levels)
-        counts = self.n_read + other.n_read, self.n_dropped + other.n_dropped
-        return Folds(terms, self.seed, self.n_random, grams, *counts)
+            grams[label] = grams[label].merge(gram) if label in grams else gram
+        return replace(
+            self,
+            terms=self.terms.merge(other.terms),
+            grams=grams,
+            n_read=self.n_read + other.n_read,
+            n_dropped=self.n_dropped + other.n_dropped,
+        )
 
 
-def gather_folds(
-    source: Source,
-    degree: int,
-    interaction_only: bool,
-    n_random: int,
-    seed: int,
-    start: Folds | None,
+def accumulate_folds(
+    source: Source, spec: TermSpec, n_random: int, seed: int, start: Folds | None
 ) -> Folds | None:
     """Return `start` with each of the source's rows added to its fold."""
+    n_earlier = 0
     if start:
-        start.terms.require_degree(degree, interaction_only)
+        start.terms.spec.require_same(spec)
         if start.n_random != n_random:
             raise DataError("the folds cannot change between calls of partial_fit")
-    seed, offset = (start.seed, start.n_read) if start else (seed, 0)
+        seed, n_earlier = start.seed, start.n_read
 
-    def work(part: Source, folds: Folds | None) -> Folds | None:
-        position = offset + part.start
-        for chunk in part:
-            folds = folds or Folds(Terms(chunk.schema, degree, interaction_only), seed, n_random)
-            before, folds = folds, folds.including(chunk, position)
-            position += folds.n_read - before.n_read
-        return folds
+    def empty(schema: Schema) -> Folds:
+        return Folds(terms=Terms(schema, spec), seed=seed, n_random=n_random, n_earlier=n_earlier)
 
-    return (source.numbered() if n_random else source).extend(work, Folds.__add__, start)
+    return (source.numbered() if n_random else source).accumulate(empty, start)
 
 
 def _new_fold(terms: Terms, n_folds: int) -> Gram:
@@ -101,11 +99,14 @@ def _new_fold(terms: Terms, n_folds: int) -> Gram:
 def _random(chunk: Chunk, position: int, k: int, seed: int) -> Iterator[tuple[Label, Ints]]:
     if not (n_rows := len(chunk.rows)):
         return
-    hands = np.empty((k, (position + n_rows - 1) // k - position // k + 1), np.int64)
-    threads.each(deal, (seed, position, hands), range(hands.shape[1]), 10 * k)
-    for fold, rows in enumerate(hands):  # the first and last runs may reach outside the chunk
-        if len(inside := rows[int(rows[0] < 0) : len(rows) - int(rows[-1] >= n_rows)]):
-            yield fold, inside
+    n_runs = (position + n_rows - 1) // k - position // k + 1
+    table = np.empty((k, n_runs), np.int64)
+    threads.each(deal, (seed, position, table), range(n_runs), tuning.deal_cost(k))
+    for fold, rows in enumerate(table):  # the first and last runs may reach outside the chunk
+        start = 1 if rows[0] < 0 else 0
+        stop = n_runs - 1 if rows[-1] >= n_rows else n_runs
+        if start < stop:
+            yield fold, rows[start:stop]
 
 
 def _labelled(chunk: Chunk) -> Iterator[tuple[Label, Ints]]:

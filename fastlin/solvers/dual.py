@@ -1,126 +1,161 @@
-"""More columns than rows, in memory: the n x n dual, `w = Z.T @ inv(Z @ Z.T + alpha) @ y`."""
+"""The dual of ridge regression, for more columns than rows: `w = Z' inv(Z Z' + alpha I) y`."""
 
 import functools
 from collections.abc import Iterator
 
 import numpy as np
 
+from fastlin.design.polynomial import TermSpec
 from fastlin.design.terms import Terms
+from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats
 from fastlin.linalg.cholesky import Cholesky
 from fastlin.linalg.double_double import DD
 from fastlin.linalg.ldl import REFINABLE, Factor, PivotedLDL, factorise
 from fastlin.linalg.projection import project_out
-from fastlin.model.objective import FittedModel, Objective, Penalty, SumsOfSquares, as_residuals
+from fastlin.model.fitted import FittedModel, SumsOfSquares, raw_coefficients
+from fastlin.model.objective import Objective
+from fastlin.model.predictor import LinearPredictor
 from fastlin.solvers.normal import warn_rank
-from fastlin.sources.chunk import Array, Chunk
+from fastlin.sources.chunk import Array, Chunk, width
+from fastlin.sources.columns.numbers import EXACT_INTEGERS
 from fastlin.sources.schema import Schema, default_names
 from fastlin.sources.source import require_rows
+from fastlin.stats import mean_variance
 from fastlin.stats.gram import require_room
-from fastlin.stats.mean_variance import MeanVariance, choose_shift, describe
+from fastlin.stats.mean_variance import MeanVariance, choose_shift
 from fastlin.stats.products import add_products
 
-LEAST_COLUMNS = 256  # below this the usual moments are cheap, and can be added to
-BLOCK_CELLS = 1 << 22
 LEAST_EIGENVALUE = 1e-4  # of the penalised kernel, for the fast tile to be enough
-WIDEST_SCALES = 1e6  # beyond this ratio, large columns can hide small ones in Z @ Z.T
+WIDEST_SCALES = 1e6  # beyond this ratio, large columns can hide small ones in Z Z'
 
 
-class Dual:
+def solve(chunks: list[Chunk], objective: Objective) -> FittedModel | None:
+    """Return the solution, or None if only the usual moments can be trusted with this data."""
+    terms = Terms(chunks[0].schema, TermSpec())
+    each = (mean_variance.of_inputs(chunk, terms, np.zeros(terms.n_inputs)) for chunk in chunks)
+    inputs = require_rows(functools.reduce(MeanVariance.merge, each))
+    inputs.require_range(terms.input_names)
+    arrays = [*chunks[0].X, *chunks[0].y]
+    is_integer = np.repeat([a.dtype.kind in "iu" for a in arrays], [width(a) for a in arrays])
+    if (np.abs(inputs.mean[is_integer]) >= EXACT_INTEGERS).any():  # only the kernels shift exactly
+        return None
+    return _Dual(_join(chunks), terms, inputs, objective).solve()
+
+
+class _Dual:
     """The problem in terms of the rows. `Z` is the shifted, scaled features, a block at a time."""
 
-    def __init__(self, chunks: list[Chunk], objective: Objective) -> None:
-        self.objective, self.terms = objective, Terms(chunks[0].schema, 1, False)
-        self.p, zero = self.terms.n_numeric, np.zeros(self.terms.n_inputs)
-        each = (describe(chunk, self.terms, zero) for chunk in chunks)
-        self.spread = require_rows(functools.reduce(MeanVariance.pooled, each))
-        self.spread.require_range(self.terms.input_names)
-        self.chunk = _join(chunks)
-        self.n_rows, self.rows = self.chunk.length, np.arange(self.chunk.length)
-        penalty = Penalty(self.terms, zero, self.spread if objective.standardize else None)
-        self.scale, self.shift = penalty.scale[1 : 1 + self.p], penalty.origin
-        if objective.fit_intercept:
-            self.shift = choose_shift(self.terms, zero, self.spread)
-        self.centring = _Centring(self.chunk.weights(), objective.fit_intercept)
+    def __init__(
+        self, chunk: Chunk, terms: Terms, inputs: MeanVariance, objective: Objective
+    ) -> None:
+        self.chunk = chunk
+        self.terms = terms
+        self.inputs = inputs
+        self.objective = objective
+        self.n_rows = chunk.length
+        self.features = slice(terms.n_numeric)
+        self.targets = slice(terms.n_numeric, None)
+        no_shift = np.zeros(terms.n_inputs)
+        norm = objective.penalty.norm(terms, no_shift, lambda: inputs)
+        self.scale = norm.scale[1:]
+        self.shift = (
+            choose_shift(terms, no_shift, inputs) if objective.fit_intercept else norm.origin
+        )
+        self.centring = _Centring(chunk.weights(), objective.fit_intercept)
 
     def solve(self) -> FittedModel | None:
-        """Return the solution, or None if only the usual moments can be trusted with this data."""
-        sizes, alpha = self._sizes(self.shift), min(self.objective.alpha)
+        objective, rows = self.objective, np.arange(self.n_rows)
+        sizes, least_alpha = self._sizes(self.shift), min(objective.penalty.alpha)
         if not 1e-100 < sizes.max() < 1e100:
             return None
         kernel = self._kernel(precise=False)
-        penalised = Cholesky(kernel, self.rows, np.full(self.n_rows, alpha))
-        precise = (
-            penalised.least < LEAST_EIGENVALUE or Cholesky(kernel, self.rows).least < REFINABLE
-        )
-        kernel = self._kernel(precise=True) if precise else kernel
-        noise = np.max(self.chunk.epsilon) * np.median(self._sizes(0.0)) * np.sqrt(self.p)
-        plain = factorise(kernel, self.rows, noise=noise * self.centring.roots)
-        if sizes.max() > WIDEST_SCALES * sizes[sizes > 0].min() and _is_nearly_singular(plain):
+        penalised = Cholesky(kernel, rows, np.full(self.n_rows, least_alpha))
+        precise = penalised.least < LEAST_EIGENVALUE or Cholesky(kernel, rows).least < REFINABLE
+        if precise:
+            kernel = self._kernel(precise=True)
+        noise = np.median(self.chunk.epsilon * self._sizes(0.0)) * np.sqrt(len(sizes))
+        unpenalised = factorise(kernel, rows, noise=noise * self.centring.roots)
+        has_wide_scales = sizes.max() > WIDEST_SCALES * sizes[sizes > 0].min()
+        if has_wide_scales and _is_nearly_singular(unpenalised):
             return None
 
-        y = self.centring.of_rows(DD.of(self.chunk.targets().T) - self.shift[self.p :, None])
+        y = self.centring.of_rows(DD.of(self.chunk.targets().T) - self.shift[self.targets, None])
         dual = DD.zeros(len(y), self.n_rows)
-        for own, targets in self.objective.by_alpha(len(y)):
-            factor = factorise(kernel, self.rows, ridge=np.full(self.n_rows, own)) if own else plain
+        for alpha, targets in objective.penalty.by_alpha(len(y)):
+            ridge = np.full(self.n_rows, alpha)
+            factor = factorise(kernel, rows, ridge=ridge) if alpha else unpenalised
             dual[targets] = factor.solve(_reachable(y[targets], factor))
-        solution, errors = self._primal(dual, precise), y - dual @ kernel
-        rss, tss = errors.dots(errors).hi[:, 0], self.spread.scatter[self.p :]
-        solution.measured = SumsOfSquares(rss, tss, tss - rss)
-        solution.rank = plain.rank - self.objective.fit_intercept
-        if not alpha:
-            warn_rank(solution.rank, self.p, list(self.terms.schema.features))
-        return solution
+        residuals = y - dual @ kernel
+        rank = unpenalised.rank - 1 if objective.fit_intercept else unpenalised.rank
+        if not least_alpha:
+            warn_rank(rank, len(sizes), list(self.terms.schema.features))
+        coef = DD.of(self._primal(dual, precise))
+        return FittedModel(
+            objective=objective,
+            terms=self.terms,
+            shift=self.shift,
+            coef=coef,
+            raw=raw_coefficients(objective, self.terms, self.shift, coef),
+            references=(),
+            n_rows=self.n_rows,
+            measured=SumsOfSquares.of(
+                rss=residuals.dots(residuals).hi[:, 0], tss=self.inputs.m2[self.targets]
+            ),
+            rank=rank,
+        )
 
     def _sizes(self, centre: Floats | float) -> Floats:
-        squares = self.spread.variance + (self.spread.mean - centre) ** 2
-        return np.sqrt(squares[: self.p]) / self.scale
+        """Return the root mean square of each scaled feature, about some centre."""
+        squares = self.inputs.variance + (self.inputs.mean - centre) ** 2
+        return np.sqrt(squares[self.features]) / self.scale
 
     def _blocks(self) -> Iterator[Array]:
-        X, width = self.chunk.X[0], max(BLOCK_CELLS // self.n_rows, 4 * self.n_rows)
-        if not self.shift[: self.p].any() and not self.objective.standardize:
+        X, shift = self.chunk.X[0], self.shift[self.features]
+        if not shift.any() and not self.objective.penalty.standardize:
             yield X
             return
-        for start in range(0, self.p, width):
-            columns = slice(start, min(start + width, self.p))
-            block = X[:, columns] - self.shift[columns]
+        step = max(tuning.CHUNK_CELLS // self.n_rows, 4 * self.n_rows)
+        for start in range(0, len(shift), step):
+            columns = slice(start, start + step)
+            block = X[:, columns] - shift[columns]
             yield np.divide(block, self.scale[columns], out=block)
 
     def _kernel(self, precise: bool) -> DD:
-        """Return the centred `Z @ Z.T`, from the Gram kernel on the transpose."""
-        terms = Terms(Schema(default_names("x", self.n_rows), (), False, True), 1, False)
+        """Return the centred `Z Z'`, from the Gram kernel on the transpose."""
+        terms = Terms(Schema(features=default_names("x", self.n_rows), targets=()), TermSpec())
         require_room(terms)
         total = None
         for block in self._blocks():
-            width = block.shape[1]
-            chunk = Chunk(schema=terms.schema, X=[block.T], length=width, rows=range(width))
+            length = block.shape[1]
+            chunk = Chunk(schema=terms.schema, X=[block.T], length=length, rows=range(length))
             total, _ = add_products(chunk, terms, np.zeros(self.n_rows), precise, total)
         assert total
-        return self.centring.of_kernel(total[1:, 1:])
+        return self.centring.of_kernel(total.xtx[1:, 1:])
 
-    def _primal(self, dual: DD, precise: bool) -> FittedModel:
-        weights, offset = self.centring.back(dual), self.spread.mean - self.shift
-        slopes = (
-            np.hstack([_times(weights, block, precise) for block in self._blocks()]) / self.scale
-        )
-
-        def with_level(level: Floats) -> FittedModel:
-            coef = as_residuals(self.terms, np.column_stack([level, slopes]))
-            return FittedModel.of(self.objective, self.terms, self.shift, coef)
-
-        level = (offset[self.p :] - slopes @ offset[: self.p]) * self.objective.fit_intercept
-        if self.objective.fit_intercept and self.shift.any():  # large means have been rounded
-            residuals = with_level(level).linear.residuals(self.chunk)
-            level += np.average(residuals, axis=0, weights=self.chunk.weights())
-        return with_level(level)
+    def _primal(self, dual: DD, precise: bool) -> Floats:
+        """Return the coefficients of the shifted terms."""
+        row_weights = self.centring.back(dual)
+        slopes = np.hstack([_times(row_weights, block, precise) for block in self._blocks()])
+        coef = np.column_stack([np.zeros(len(slopes)), slopes / self.scale])
+        if not self.objective.fit_intercept:
+            return coef
+        means = self.inputs.mean - self.shift
+        coef[:, 0] = means[self.targets] - coef[:, 1:] @ means[self.features]
+        if self.shift.any():  # large means have been rounded
+            residuals = LinearPredictor(self.terms, self.shift, coef).residuals(self.chunk)
+            coef[:, 0] += np.average(residuals, axis=0, weights=self.chunk.weights())
+        return coef
 
 
 class _Centring:
     """The map from values to their weighted deviations from the mean, `sqrt(w) * (v - mean)`."""
 
     def __init__(self, weights: Floats, centred: bool) -> None:
-        self.roots, self.centred = np.sqrt(weights), centred
-        self.ones, squares = DD.of(np.ones((len(weights), 1))), DD.of(self.roots) * self.roots
+        self.centred = centred
+        self.roots = np.sqrt(weights)
+        self.ones = DD.of(np.ones((len(weights), 1)))
+        squares = DD.of(self.roots) * self.roots
         self.shares = squares / (squares @ self.ones)
 
     def of_rows(self, rows: DD) -> DD:
@@ -146,16 +181,14 @@ def _join(chunks: list[Chunk]) -> Chunk:
         return first
     chunks = [chunk.with_weight() for chunk in chunks]
     X = np.vstack([np.column_stack([chunk.in_use(part) for part in chunk.X]) for chunk in chunks])
-    y = np.vstack([chunk.targets() for chunk in chunks])
-    weight, epsilon = np.concatenate([chunk.weights() for chunk in chunks]), np.max(first.epsilon)
     return Chunk(
         schema=first.schema,
         X=[X],
-        y=[y],
-        weight=weight,
+        y=[np.vstack([chunk.targets() for chunk in chunks])],
+        weight=np.concatenate([chunk.weights() for chunk in chunks]),
         length=len(X),
         rows=range(len(X)),
-        given_epsilons=[epsilon],
+        given_epsilons=[first.epsilon],
     )
 
 
@@ -176,5 +209,5 @@ def _reachable(y: DD, factor: Factor) -> DD:
 def _times(rows: DD, block: Array, precise: bool) -> Floats:
     if not precise and block.dtype == np.float64:
         return rows.hi @ block
-    parts = np.array_split(block, 1 + block.size // (1 << 18), axis=1)
+    parts = np.array_split(block, 1 + block.size // tuning.SMALL_CELLS, axis=1)
     return np.hstack([(rows @ DD.of(part)).hi for part in parts])

@@ -1,80 +1,94 @@
-"""The normal equations.
+"""The normal equations, `(X'WX + alpha * D) w = X'Wy`, where `w'Dw` is the penalty's norm.
 
-A solution is a row over all the terms with -1 at its target, so that its product with a row of
-data is the residual. Changes of basis and sums of squares then treat targets like any other term.
+They are solved by Cholesky with iterative refinement or, if that cannot be trusted, by pivoted LDL
+in double-double. Where they are singular, the solution is the one of least norm.
 """
-
-import functools
-from typing import Any
 
 import numpy as np
 
-from fastlin.errors import DataError, RankWarning, listing
+from fastlin.errors import TOO_SMALL, DataError, RankWarning, listing, option
 from fastlin.kernels.jit import Floats, Ints
-from fastlin.kernels.squares import sums_of_squares
 from fastlin.linalg.double_double import DD
 from fastlin.linalg.ldl import Factor, PivotedLDL, factorise
 from fastlin.linalg.projection import project_out
-from fastlin.linalg.quadratic import half_form
-from fastlin.model.objective import FittedModel, Objective, Penalty, SumsOfSquares
+from fastlin.model.fitted import FittedModel, Search, raw_coefficients
+from fastlin.model.objective import Objective
 from fastlin.runtime.notices import warn
 from fastlin.sources.source import require_rows
 from fastlin.stats.gram import Gram
-from fastlin.stats.mean_variance import SMALLEST_SUM, TOO_SMALL
+from fastlin.stats.mean_variance import SMALLEST_SUM
 
 
 class NormalEquations:
-    """The moments, in the basis in which an objective is solved."""
+    """The moments, in the basis in which an objective is solved.
 
-    def __init__(self, gram: Gram, objective: Objective) -> None:
-        require_rows(gram)
-        _require_range(gram)
-        self.gram, self.terms, self.objective = gram, gram.terms, objective
-        terms, intercept = gram.terms, objective.fit_intercept
-        self.penalty = Penalty(terms, gram.shift, gram.spread() if objective.standardize else None)
-        self.anchor = None if intercept else terms.anchoring(gram.shift, self.penalty.origin)
-        self.sums = self.anchor.of_moments(gram.sums) if self.anchor else gram.sums
-        self.unknowns = terms.with_coefficients(objective.drops_reference)[1 - intercept :]
+    That is the shifted terms or, with no intercept, terms that vanish at the origin.
+    """
+
+    def __init__(
+        self, gram: Gram, objective: Objective, references: tuple[str, ...] | None = None
+    ) -> None:
+        _require_range(require_rows(gram))
+        terms = gram.terms
+        self.gram = gram
+        self.terms = terms
+        self.objective = objective
+        self.references = objective.references(terms) if references is None else references
+        self.norm = objective.penalty.norm(terms, gram.shift, gram.inputs)
+        self.target_shift = gram.shift[terms.n_numeric :]
+        self.unknowns = np.arange(terms.n_coef)
+        if self.references:
+            self.unknowns = np.delete(self.unknowns, terms.first_levels(self.references))
+        self.change = None
+        self.sums = gram.sums
+        if not objective.fit_intercept:
+            self.unknowns = self.unknowns[1:]
+            self.change = terms.vanishing_at(self.norm.origin, gram.shift)
+            self.sums = gram.sums.changed(self.change, DD.of(self.target_shift))
 
     def factor(self, alpha: float) -> Factor:
         """Factor the penalised moments. With a penalty, the inputs' rounding leaves no doubt."""
+        xtx = self.sums.xtx
         if not alpha:
-            return factorise(self.sums, self.unknowns, noise=self._noise())
-        if self.terms.degree == 1:
-            ridge = alpha * self.penalty.scale[self.unknowns] ** 2
-            return factorise(self.sums, self.unknowns, ridge=ridge)
-        penalty = self.penalty.matrix()
-        penalty = (self.anchor.of_moments(penalty) if self.anchor else penalty) * alpha
-        factor = factorise(self.sums + penalty, self.unknowns)
-        if isinstance(factor, PivotedLDL):
-            for term in factor.dependent:
-                if not penalty.hi[term, term] < self.sums.hi[term, term]:
-                    raise DataError(
-                        f"the penalty on {self.terms.names[term]!r} cannot be resolved, "
-                        "as its columns lie so far from zero. "
-                        "Centre them, lower the degree, or set standardize=True"
-                    )
+            noise = input_noise(self.gram, self.gram.epsilon)
+            if self.change:
+                noise = self.change.absolute().of_terms(DD.of(noise)).hi[0]
+            return factorise(xtx, self.unknowns, noise=noise)
+        if self.terms.is_linear:
+            return factorise(xtx, self.unknowns, ridge=alpha * self.norm.scale[self.unknowns] ** 2)
+        penalty = self.norm.matrix()
+        penalty = (self.change.of_moments(penalty) if self.change else penalty) * alpha
+        factor = factorise(xtx + penalty, self.unknowns)
+        for term in factor.dependent if isinstance(factor, PivotedLDL) else ():
+            if not penalty.hi[term, term] < xtx.hi[term, term]:
+                raise DataError(
+                    f"the penalty on {self.terms.names[term]!r} cannot be resolved, "
+                    "as its columns lie so far from zero. "
+                    f"Centre them, lower the degree, or set {option('standardize', True)}"
+                )
         return factor
 
     def solve(self, factor: Factor, targets: Ints) -> DD:
-        """Return the solutions for some targets, in the basis of the moments."""
-        rows = self.terms.n_coef + targets
-        return self.finish(factor, factor.solve(DD(self.sums.parts.take(rows, 1))), rows)
+        """Return the coefficients of the shifted terms, for some targets."""
+        xty = self.sums.xty
+        right_sides = xty if len(targets) == len(xty) else xty[targets]
+        return self.finish(factor, factor.solve(right_sides), targets)
 
-    def finish(self, factor: Factor, coef: DD, rows: Ints) -> DD:
-        """Turn solutions on the factor's columns into those of least norm, with their targets."""
-        coef.hi[np.arange(len(rows)), rows] = -1.0
-        residual = self.shifted(coef)
+    def finish(self, factor: Factor, solutions: DD, targets: Ints) -> DD:
+        """Turn solutions on the factor's columns into shifted coefficients of least norm."""
+        coef = self.shifted(solutions)
+        if self.change:
+            coef = coef.plus_first_column(-self.target_shift[targets])
         if factor.rank == len(self.unknowns):
-            return residual
+            return coef
         assert isinstance(factor, PivotedLDL)
         null = self.shifted(factor.null_space()[0])
-        residual, null = (DD.join([self.penalty.root(part), part], 1) for part in (residual, null))
-        return project_out(residual, null, self.terms.size)[:, self.terms.size :]
+        coef, null = (DD.join([self.norm.root(rows), rows], axis=1) for rows in (coef, null))
+        return project_out(coef, null, self.terms.n_coef)[:, self.terms.n_coef :]
 
-    def shifted(self, coef: DD) -> DD:
-        """Return coefficients in the basis of the moments."""
-        return self.anchor.back(coef) if self.anchor else coef
+    def shifted(self, directions: DD) -> DD:
+        """Return combinations of this basis as combinations of the shifted terms."""
+        return self.change.back(directions) if self.change else directions
 
     def unidentified(self, factor: Factor) -> Ints:
         """Return the user's terms, the intercept among them, that take part in a dependence."""
@@ -82,51 +96,68 @@ class NormalEquations:
             return np.empty(0, np.int64)
         null, errors = factor.null_space()
         to_raw = self.terms.shifting(0.0, self.gram.shift)
-        errors = to_raw.bound(self.anchor.bound(errors) if self.anchor else errors)
-        significant = np.abs(to_raw.back(self.shifted(null)).hi) > errors
-        return np.intersect1d(self.unknowns, significant.nonzero()[1])
+        errors = to_raw.bound(self.change.bound(errors) if self.change else errors)
+        takes_part = np.abs(to_raw.back(self.shifted(null)).hi) > errors
+        # A constant column gets a coefficient of zero, which leaves the intercept as it would be.
+        is_of_constants = ~takes_part[:, ~self._is_constant()].any(axis=1)
+        takes_part[is_of_constants, 0] = False
+        return np.intersect1d(self.unknowns, takes_part.nonzero()[1])
 
     def rank(self, factor: Factor) -> int:
         """Return the rank of an unpenalised factor, without the intercept."""
-        return factor.rank - self.objective.fit_intercept
+        return factor.rank - 1 if self.objective.fit_intercept else factor.rank
 
-    def _noise(self) -> Floats:
-        """Bound the norm of what rounding the inputs can have added to each term."""
-        terms, gram = self.terms, self.gram
-        norms = np.sqrt(np.abs(gram.sums.hi.diagonal()))
-        steps = terms.expansion.shift_steps
-        to, source, j = steps[: len(steps) - terms.n_targets].T
-        each = gram.epsilon[j] * (np.abs(gram.shift[j]) * norms[source] + norms[to])
-        noise: Any = np.bincount(to, each, terms.size)
-        return self.anchor.absolute().of_terms(DD.of(noise)).hi[0] if self.anchor else noise
+    def _is_constant(self) -> np.ndarray:
+        """Mark the ones, and the terms that are made of constant features."""
+        features = self.gram.inputs().m2[: self.terms.n_numeric] <= 0
+        is_constant = self.terms.powers(features.astype(np.float64)) > 0
+        is_constant[self.terms.n_dense :] = False
+        return is_constant
 
 
-def solve(gram: Gram, objective: Objective) -> FittedModel:
+def solve(gram: Gram, objective: Objective, search: Search | None = None) -> FittedModel:
     """Return the exact minimum, or the minimum of least norm with a warning."""
-    equations, terms, rank = NormalEquations(gram, objective), gram.terms, None
-    groups, found = objective.by_alpha(terms.n_targets), []
-    for alpha, targets in groups:
+    equations, terms = NormalEquations(gram, objective), gram.terms
+    coef = DD.zeros(terms.n_targets, terms.n_coef)
+    rank = None
+    for alpha, targets in objective.penalty.by_alpha(terms.n_targets):
         factor = equations.factor(alpha)
-        found.append(equations.solve(factor, targets))
+        coef[targets] = equations.solve(factor, targets)
         if not alpha:
             rank = equations.rank(factor)
-            if factor.rank < len(equations.unknowns):
+            if n_missing := len(equations.unknowns) - factor.rank:
                 involved = [terms.names[term] for term in equations.unidentified(factor) if term]
-                warn_rank(rank, len(equations.unknowns) - objective.fit_intercept, involved)
-    residual = found[0]
-    if len(found) > 1:
-        residual = DD.join(found, 0)[np.argsort(np.concatenate([group for _, group in groups]))]
-    solution = FittedModel.of(objective, terms, gram.shift, residual)
-    solution.gram, solution.rank = gram, rank
-    solution.measured = functools.partial(training, gram, residual)
-    return solution
+                warn_rank(rank, rank + n_missing, involved)
+    return FittedModel(
+        objective=objective,
+        terms=terms,
+        shift=gram.shift,
+        coef=coef,
+        raw=raw_coefficients(objective, terms, gram.shift, coef),
+        references=equations.references,
+        n_rows=gram.n_rows,
+        n_dropped=gram.n_dropped,
+        gram=gram,
+        rank=rank,
+        search=search,
+    )
 
 
-def training(gram: Gram, residual: DD) -> SumsOfSquares:
-    """Return the sums of squares, which cancel in double-double and are rounded last."""
-    out = np.empty((3, len(residual)))
-    sums_of_squares(gram.sums.parts, residual.parts, half_form(residual, gram.sums).parts, out)
-    return SumsOfSquares(out[0], out[1], out[2])
+def rank_of(model: FittedModel) -> int:
+    """Return the number of independent terms of an exact fit, without the intercept."""
+    if model.rank is not None:
+        return model.rank
+    assert model.gram
+    equations = NormalEquations(model.gram, model.objective)
+    return equations.rank(equations.factor(0.0))
+
+
+def input_noise(gram: Gram, epsilon: Floats) -> Floats:
+    """Bound the norm of what rounding the features by so much can add to each shifted term."""
+    norms = np.sqrt(np.abs(gram.sums.xtx.hi.diagonal()))
+    term, without_feature, feature = gram.terms.tables.shift_steps.T
+    each = epsilon[feature] * (np.abs(gram.shift[feature]) * norms[without_feature] + norms[term])
+    return np.bincount(term, each, gram.terms.n_coef).astype(np.float64, copy=False)
 
 
 def warn_rank(rank: int, n_terms: int, involved: list[str]) -> None:
@@ -140,8 +171,10 @@ def warn_rank(rank: int, n_terms: int, involved: list[str]) -> None:
 
 
 def _require_range(gram: Gram) -> None:
-    hi = gram.sums.hi
-    for term in (hi.diagonal() < SMALLEST_SUM).nonzero()[0]:
-        if hi[term, : gram.terms.n_coef].any() or hi[term, term]:
-            name = gram.terms.names[term] if term else "sample_weight"
-            raise DataError(f"column {name!r}: {TOO_SMALL}")
+    """Refuse a column that is not zero, although its squares have all but vanished."""
+    squares, terms = gram.sums.squares(), gram.terms
+    for k in (squares < SMALLEST_SUM).nonzero()[0]:
+        products = gram.sums.xtx.hi[k] if k < terms.n_coef else gram.sums.xty.hi[k - terms.n_coef]
+        if squares[k] or products.any():
+            names = ["sample_weight", *terms.names[1:], *terms.schema.targets]
+            raise DataError(f"column {names[k]!r}: {TOO_SMALL}")

@@ -1,4 +1,8 @@
-"""Ridge solutions for many alphas, from a few eigendecompositions."""
+"""Ridge solutions for many alphas, by simultaneous diagonalisation.
+
+In a basis `B` with `B (X'WX + a D) B' = I` and `B D B' = diag(d)`, the solution for any larger
+alpha is `w = B' diag(1 / (1 + (alpha - a) d)) B X'Wy`.
+"""
 
 from collections.abc import Iterator
 
@@ -21,10 +25,11 @@ class Spectrum:
     """
 
     def __init__(self, equations: NormalEquations, alpha: float) -> None:
-        self.equations, self.alpha = equations, alpha
+        self.equations = equations
+        self.alpha = alpha
         self.factor = equations.factor(alpha)
         self.whitener = self.factor.whitener(TOLERANCE)
-        self.root = equations.penalty.root(equations.shifted(self.whitener))
+        self.root = equations.norm.root(equations.shifted(self.whitener))
         values, self.vectors = np.linalg.eigh(self.root.hi @ self.root.hi.T)
         self.values = np.maximum(values, 0.0)
         self.steepest = self.values.max(initial=0.0)
@@ -40,26 +45,26 @@ class Spectrum:
         return 1 / (1 + np.outer(alphas - self.alpha, self.values))
 
     def solve(self, alphas: Floats, refine: bool = False) -> DD:
-        """Return the solutions as residual rows: every target for the first alpha, and so on.
+        """Return the shifted coefficients: of every target for the first alpha, and so on.
 
         Raw coefficients of powers cancel, so they need a step of refinement. Predictions do not.
         """
-        equations, terms = self.equations, self.equations.terms
-        targets = np.tile(np.arange(terms.n_targets), len(alphas))
-        each = alphas.repeat(terms.n_targets)
-        shrinkage = self.shrinkage(each)
-        coordinates = equations.sums[terms.n_coef :] @ self.whitener.T
-        coef = self._combine((coordinates.hi @ self.vectors)[targets] * shrinkage)
+        equations, n_targets = self.equations, self.equations.terms.n_targets
+        targets = np.tile(np.arange(n_targets), len(alphas))
+        alpha_of_row = alphas.repeat(n_targets)
+        shrinkage = self.shrinkage(alpha_of_row)
+        right_sides = equations.sums.xty @ self.whitener.T
+        coef = self._combine((right_sides.hi @ self.vectors)[targets] * shrinkage)
         if refine:
-            pull = equations.penalty.root(equations.shifted(coef)) @ self.root.T * each[:, None]
-            left = coordinates[targets] - coef @ equations.sums @ self.whitener.T - pull
-            coef += self._combine(left.hi @ self.vectors * shrinkage)
-        return equations.finish(self.factor, coef, terms.n_coef + targets)
+            of_data = coef @ equations.sums.xtx @ self.whitener.T
+            of_penalty = equations.norm.root(equations.shifted(coef)) @ self.root.T
+            residual = right_sides[targets] - of_data - of_penalty * alpha_of_row[:, None]
+            coef += self._combine(residual.hi @ self.vectors * shrinkage)
+        return equations.finish(self.factor, coef, targets)
 
     def basis(self) -> Floats:
         """Return the coordinates as combinations of the shifted terms."""
-        n_coef = self.equations.terms.n_coef
-        return self.vectors.T @ self.equations.shifted(self.whitener).hi[:, :n_coef]
+        return self.vectors.T @ self.equations.shifted(self.whitener).hi
 
     def _combine(self, coordinates: Floats) -> DD:
         amounts = coordinates @ self.vectors.T
@@ -68,7 +73,7 @@ class Spectrum:
         return DD.of(amounts @ self.whitener.hi)  # float64 was enough for the basis
 
 
-def bands(equations: NormalEquations, alphas: Floats) -> Iterator[tuple[Spectrum, Ints]]:
+def spectra(equations: NormalEquations, alphas: Floats) -> Iterator[tuple[Spectrum, Ints]]:
     """Yield spectra, each with the positions of the alphas that it serves."""
     left = np.argsort(alphas)
     while len(left):
@@ -80,9 +85,9 @@ def bands(equations: NormalEquations, alphas: Floats) -> Iterator[tuple[Spectrum
 
 def default_alphas(equations: NormalEquations) -> Floats:
     """Return alphas from too small to matter to large enough to shrink everything."""
-    terms, hi = equations.terms, equations.gram.sums.hi
-    diagonal = np.maximum(hi.diagonal() - hi[0] * (hi[0] / hi[0, 0]), 0.0)
-    trace = (diagonal[1 : terms.n_coef] / equations.penalty.scale[1 : terms.n_coef] ** 2).sum()
+    xtx = equations.gram.sums.xtx.hi
+    centred_squares = np.maximum(xtx.diagonal() - xtx[0] * (xtx[0] / xtx[0, 0]), 0.0)
+    trace = (centred_squares[1:] / equations.norm.scale[1:] ** 2).sum()
     steepest = Spectrum(equations, 0.0).steepest
     if not trace or not steepest:
         return np.geomspace(1e-3, 1e3, N_ALPHAS)
@@ -92,5 +97,5 @@ def default_alphas(equations: NormalEquations) -> Floats:
 def effective_df(equations: NormalEquations, alpha: float) -> float:
     """Return the trace of the hat matrix, without the intercept."""
     factor = equations.factor(alpha)
-    root = equations.penalty.root(equations.shifted(factor.whitener(TOLERANCE))).hi
+    root = equations.norm.root(equations.shifted(factor.whitener(TOLERANCE))).hi
     return float(equations.rank(factor) - alpha * (root**2).sum())

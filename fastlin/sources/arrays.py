@@ -53,7 +53,7 @@ def as_targets(y: Any, name: str = "y") -> Targets:
     if not isinstance(y, np.ndarray):
         if is_table(y):
             table = open_table(y, Place())
-            names = [name for name in table.names if name not in table.index]
+            names = [name for name in table.names if name not in table.index_columns]
             table.refuse_duplicates(names)
             columns = list(next(table.read(names, set())).columns.values())
             if not table.named:

@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from fastlin.errors import DataError, scan_option
 from fastlin.kernels.jit import Floats, Ints
+from fastlin.kernels.tuning import MOST_CELLS, TEMPORARY_CELLS
 from fastlin.sources.place import Place
 from fastlin.sources.schema import Label, Schema
 
 Array = NDArray[Any]
-MOST_CELLS = 1 << 24
-SEARCHED_CELLS = 1 << 20  # at a time, in the search for a bad value
 
 
 class Encoded(NamedTuple):
@@ -49,7 +48,9 @@ class Chunk:
     rows: range | Ints  # those in use, in the order to visit them
     place: Place = Place()
     position: Position = Position()
-    given_epsilons: Sequence[float] = ()  # of the arrays in `X`, if they had to be converted
+    given_epsilons: Sequence[
+        Floats | float
+    ] = ()  # of the arrays in `X`, if they had to be converted
     weight_name: str = "sample_weight"
 
     def take(self, positions: slice | Ints) -> Chunk:
@@ -69,6 +70,12 @@ class Chunk:
             return self
         weights = self.in_use(self.weight)
         return self if weights.all() else self.take(np.flatnonzero(weights))
+
+    def reweighted(self, weights: Floats) -> Chunk:
+        """Return the chunk with other weights for the rows in use, and with no targets."""
+        full = np.empty(self.length)  # pages outside those rows are never touched
+        full[self.index] = weights
+        return Chunk(**{**vars(self), "y": (), "weight": full})
 
     def segments(self, size: int) -> Iterator[Chunk]:
         """Yield the rows in use, at most `size` at a time."""
@@ -127,7 +134,7 @@ class Chunk:
         if self.weight is not None:
             arrays.append(self.weight)
             names.append(self.weight_name)
-        for segment in self.segments(1 + SEARCHED_CELLS // len(names)):
+        for segment in self.segments(1 + TEMPORARY_CELLS // len(names)):
             values = np.column_stack([segment.in_use(array) for array in arrays])
             bad = ~np.isfinite(values)
             if self.weight is not None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastlin.errors import DataError
+from fastlin.kernels import tuning
 from fastlin.sources.chunk import Array, Chunk, batch_rows, missing_value
 from fastlin.sources.columns.column import Column, is_readable, length, unwrapped
 from fastlin.sources.columns.labels import as_labels
@@ -20,8 +21,6 @@ from fastlin.sources.schema import Schema
 
 if TYPE_CHECKING:
     from fastlin.sources.columns.number_format import NumberFormat
-
-CHUNK_CELLS = 1 << 22  # values in a chunk that may have to be converted or loaded
 
 
 class Columns(NamedTuple):
@@ -54,8 +53,8 @@ class Cutter:
         weight = unwrapped(columns.weight)
         numeric = X + y if weight is None else [*X, *y, weight]
         has_labels = schema.categorical or columns.groups is not None
-        may_skip_rows = self.roles.drop or self.roles.na_values.labels
-        may_skip_rows = may_skip_rows or columns.empty_rows is not None
+        has_codes = bool(self.roles.na_values.labels)
+        may_skip_rows = self.roles.drop or has_codes or columns.empty_rows is not None
         if not has_labels and not may_skip_rows and all(map(is_readable, numeric)):
             yield Chunk(
                 schema=schema,
@@ -101,11 +100,10 @@ class Cutter:
             given_epsilons=epsilons[: len(X)],
             weight_name=self.weight_name,
         )
+        skipped = None if columns.empty_rows is None else columns.empty_rows[rows]
         if self.roles.drop:
             skipped = self._incomplete(chunk, numbers)
-        else:
-            skipped = np.False_ if columns.empty_rows is None else columns.empty_rows[rows]
-        if skipped.any():
+        if skipped is not None and skipped.any():
             chunk.rows = np.flatnonzero(~skipped)
         if not self.roles.drop and any(map(np.ma.isMaskedArray, numbers)):
             _refuse_gaps(chunk, numbers, names)
@@ -137,7 +135,7 @@ class Cutter:
     def _incomplete(self, chunk: Chunk, numbers: list[Array]) -> Array:
         missing = np.zeros(chunk.length, bool)
         for values in numbers:
-            if (gaps := _gaps(values)).ndim:
+            if (gaps := _gaps(values)) is not None:
                 missing |= gaps if gaps.ndim == 1 else gaps.any(axis=1)
         for column in chunk.categories:
             missing |= column.indices < 0
@@ -160,20 +158,20 @@ def _names_of(blocks: list[Column], names: tuple[str, ...]) -> list[tuple[str, .
     return [names] if len(blocks) == 1 else [(name,) for name in names[: len(blocks)]]
 
 
-def _gaps(values: Array) -> Array:
-    """Mark the missing values, or return a scalar if the dtype cannot hold one."""
-    mask = np.ma.getmask(values)
-    if values.dtype.kind != "f":
-        return mask
-    is_nan = np.isnan(np.asarray(values))
-    return is_nan | mask if mask.ndim else is_nan
+def _gaps(values: Array) -> Array | None:
+    """Mark the missing values. Return None if there can be none."""
+    is_nan = np.isnan(np.asarray(values)) if values.dtype.kind == "f" else None
+    if not np.ma.isMaskedArray(values):
+        return is_nan
+    mask = np.ma.getmaskarray(values)
+    return mask if is_nan is None else mask | is_nan
 
 
 def _refuse_gaps(chunk: Chunk, numbers: list[Array], names: list[tuple[str, ...]]) -> None:
     """Report the first gap in the rows in use. A kernel would not notice one that is masked."""
     cells = []
     for values, block_names in zip(numbers, names, strict=True):
-        if (gaps := _gaps(values)).ndim:
+        if (gaps := _gaps(values)) is not None:
             first = np.argwhere(chunk.in_use(gaps.reshape(chunk.length, -1)))[:1]
             cells += [(chunk.rows[row], block_names[column]) for row, column in first]
     if cells:
@@ -183,7 +181,7 @@ def _refuse_gaps(chunk: Chunk, numbers: list[Array], names: list[tuple[str, ...]
 
 def _windows(column: Column, n_columns: int) -> Iterator[slice]:
     """Cut rows where the storage does, so that slices need no copy and blocks are read once."""
-    size = max(256, batch_rows(n_columns, CHUNK_CELLS))
+    size = max(256, batch_rows(n_columns, tuning.CHUNK_CELLS))
     edges, stored = [0], getattr(column, "chunks", None)
     if isinstance(stored, tuple):  # HDF5 and Zarr give one length, and xarray those of all chunks
         stored_rows = max(1, int(np.max(stored[0])))

@@ -20,7 +20,12 @@ _NO_ROLES = Roles()
 
 
 def open_source(X: Any, y: Any, weight: Any, request: Request, groups: Any = None) -> Source:
-    """Return arrays, a table, a scan or Dask collections as a source. `groups` label the rows."""
+    """Return arrays, a table, a scan or Dask collections as a source.
+
+    `groups` holds a label for each row, or names the column that does.
+    """
+    if isinstance(groups, str):
+        request, groups = request._replace(groups=groups), None
     if isinstance(X, Scan):
         if y is not None or weight is not None or groups is not None:
             raise DataError(
@@ -30,7 +35,7 @@ def open_source(X: Any, y: Any, weight: Any, request: Request, groups: Any = Non
     on_disk = False
     if not isinstance(X, np.ndarray) and not is_table(X):
         if library(X)[0] == "dask":
-            from fastlin.sources.dask import open_arrays
+            from fastlin.sources.dask.source import open_arrays
 
             return open_arrays(X, y, weight, groups, request)
         X = as_array(X, "X")

@@ -169,7 +169,7 @@ class Reader:
         roles = self.roles
         if roles.features:
             return roles.features
-        index = set(table.index).difference(roles.categorical)
+        index = set(table.index_columns).difference(roles.categorical)
         if self.schema:
             index.difference_update(self.schema.features)
         unwanted = taken | index | set(roles.exclude)
@@ -179,7 +179,8 @@ class Reader:
         """Check the first table against the roles, and return its categorical features."""
         declared = self.roles.categorical
         _require(table, [*features, *declared])
-        _require(table, self.roles.exclude)  # a misspelt name would leave its column in
+        if not self.roles.features:  # a misspelt name would leave its column in
+            _require(table, self.roles.exclude)
         if not features:
             raise table.place.error("there is no column to use as a feature")
         if unused := sorted(set(declared).difference(features)):

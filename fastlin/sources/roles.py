@@ -1,6 +1,6 @@
 """What the user says of the columns, and what a pass asks of them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -40,7 +40,7 @@ class Request(NamedTuple):
     """What a pass needs of the data."""
 
     schema: Schema | None = None  # the columns seen before, which these must match
-    levels: Mapping[str, tuple[Label, ...]] | None = None  # the levels seen before
+    levels: Mapping[str, Collection[Label]] | None = None  # the levels seen before
     fitting: bool = True  # if not, columns that the schema lacks are ignored
     target: bool = True
     groups: str | None = None  # the column of folds or clusters

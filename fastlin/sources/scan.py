@@ -45,7 +45,7 @@ class Scan:
     def open(self, request: Request) -> Source:
         """Return the rows, as a pass needs them."""
         if library(self.source)[0] == "dask":
-            from fastlin.sources.dask import open_frame
+            from fastlin.sources.dask.source import open_frame
 
             return open_frame(self.source, self.roles, request)
 

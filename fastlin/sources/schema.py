@@ -1,5 +1,8 @@
 """The columns that a fit uses."""
 
+from __future__ import annotations
+
+import dataclasses
 import functools
 from dataclasses import dataclass, field
 
@@ -25,6 +28,30 @@ class Schema:
         if not self.categorical:
             return self.features
         return tuple(name for name in self.features if name not in self.categorical)
+
+    def selecting(self, features: tuple[str, ...]) -> Schema:
+        """Return the schema of some of the features."""
+        categorical = {
+            name: self.categorical[name] for name in features if name in self.categorical
+        }
+        return dataclasses.replace(self, features=features, categorical=categorical)
+
+    def renamed_like(self, other: Schema) -> Schema:
+        """Return these columns under another schema's names, wherever they match by position."""
+        both_named = self.named and other.named
+        if both_named and (odd := set(self.features) ^ set(other.features)):
+            raise DataError(f"cannot merge: only one side has the columns {listing(sorted(odd))}")
+        if len(self.features) != len(other.features):
+            raise DataError(
+                f"cannot merge moments of {len(other.features)} and {len(self.features)} features"
+            )
+        if odd := set(self.categorical) ^ set(other.categorical):
+            raise DataError(f"cannot merge: {listing(sorted(odd))} is categorical on only one side")
+        by_name = self.named == other.named and set(self.features) == set(other.features)
+        places = other.target_order(self.targets, strict=True)
+        targets = tuple(name for _, name in sorted(zip(places, other.targets, strict=True)))
+        features = self.features if by_name else other.features
+        return dataclasses.replace(self, features=features, targets=targets)
 
     def target_order(self, names: tuple[str, ...], strict: bool) -> list[int]:
         """Return where each target is among `names`: by name if they agree, else by position."""

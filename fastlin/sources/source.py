@@ -1,22 +1,40 @@
-"""A stream of chunks, and the ways to compute over one."""
+"""A stream of chunks, and the one loop that feeds them to a state."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from fastlin.errors import DataError
+from fastlin.kernels.jit import Floats
 from fastlin.runtime import progress
-from fastlin.sources.chunk import Chunk
+from fastlin.sources.chunk import Chunk, Position
+from fastlin.sources.schema import Schema
 
+
+class State(Protocol):
+    """What a pass has learnt so far."""
+
+    def update(self, chunk: Chunk) -> Self:
+        """Return the state with a chunk's rows added."""
+
+
+class Mergeable(State, Protocol):
+    """A state that can be built in parts."""
+
+    def merge(self, other: Self) -> Self:
+        """Return the state of these rows, followed by the other's."""
+
+
+S = TypeVar("S", bound=State)
+M = TypeVar("M", bound=Mergeable)
 T = TypeVar("T")
 
 
 class Source:
     """Data that can be read from start to end.
 
-    Passes go through `reduce`, `extend` or `fold`, so that they run unchanged where a cluster holds
-    the rows.
+    Every pass goes through `accumulate` or `sequential`, so it runs unchanged on a cluster.
     """
 
     def __init__(
@@ -27,38 +45,45 @@ class Source:
         self.n_rows = shape[0] if shape else None
         self.expected_rows = self.n_rows  # an estimate, to show progress against
         self.once = once  # whether a second pass is impossible
-        # If this is a partition: its number, and its first row's position.
-        self.index = 0
-        self.start = 0
+        self.position = Position()  # of the first chunk
+        self.n_read: int | None = None  # the rows of the first whole pass
 
     def __iter__(self) -> Iterator[Chunk]:
         bar = progress.current.get()
         if bar:
             bar.restart()
-        for chunk in self.read():
+        n_read = 0
+        for number, chunk in enumerate(self.read()):
             if bar:
                 bar.begin_chunk(chunk.length, self.expected_rows)
+            chunk.position = self.position._replace(chunk=number) if number else self.position
+            n_read += chunk.length
             yield chunk
+        self.require_same_rows(n_read)
 
-    def reduce(self, work: Callable[[Source], T], merge: Callable[[T, T], T]) -> T:
-        """Apply `work` to each partition and merge the results, in order."""
-        return work(self)
+    def sequential(self, empty: Callable[[Schema], S], start: S | None = None) -> S | None:
+        """Update a state with each chunk in turn: `start`, or else an empty one for the columns.
 
-    def extend(
-        self,
-        work: Callable[[Source, T | None], T | None],
-        merge: Callable[[T, T], T],
-        state: T | None,
-    ) -> T | None:
-        """Add the rows to a state that can also be built in parts, from None, and merged."""
-        return work(self, state)
+        Return None if there is neither a start nor a chunk.
+        """
+        state = start
+        for chunk in self:
+            if state is None:
+                state = empty(chunk.schema)
+            state = state.update(chunk)
+        return state
 
-    def fold(self, work: Callable[[Source, T], T], state: T) -> T:
-        """Pass a state through the partitions, one after another."""
-        return work(self, state)
+    def accumulate(self, empty: Callable[[Schema], M], start: M | None = None) -> M | None:
+        """Do the same, except that a cluster builds a state for each partition, and merges."""
+        return self.sequential(empty, start)
+
+    def map_rows(self, function: Callable[[Source], Floats], schema: Schema) -> Any:
+        """Return a function's values for each row and target, in the shape that `y` had."""
+        values = function(self)
+        return values[:, 0] if schema.flat else values
 
     def numbered(self) -> Source:
-        """Return the source with the `start` of each partition known."""
+        """Return the source with `partition_start` known in the position of each chunk."""
         return self
 
     def require_passes(self, purpose: str) -> None:
@@ -67,6 +92,17 @@ class Source:
             raise DataError(
                 f"{purpose} reads the data more than once, but an iterator can be read only once. "
                 "Give fastlin.scan a function that returns a new iterator each time"
+            )
+
+    def require_same_rows(self, n_read: int) -> None:
+        """Refuse a pass that did not have as many rows as the first."""
+        if self.n_read is None:
+            self.n_read = n_read
+        if n_read != self.n_read:
+            raise DataError(
+                f"the data changed between passes, from {self.n_read:,} rows to {n_read:,}. "
+                "Each pass must read the same rows. For a stream, give fastlin.scan a function "
+                "that starts it afresh"
             )
 
 

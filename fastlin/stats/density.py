@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.kernels.jit import Floats
+from fastlin.kernels.tuning import TEMPORARY_ROWS
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.source import Source, require_rows
 
 BINS = 200
 FEW = 2000  # points that are kept as they are
-SEGMENT_ROWS = 1 << 18
 
 
 class Density(NamedTuple):
@@ -31,7 +31,7 @@ class Density(NamedTuple):
         """The number of rows behind the points."""
         return self.points.shape[1] if self.counts is None else int(self.counts.sum())
 
-    def merged(self, other: Density) -> Density:
+    def merge(self, other: Density) -> Density:
         """Return the density of both sets of rows."""
         points = np.hstack([self.points, other.points])
         if self.counts is None and other.counts is None:
@@ -58,14 +58,25 @@ class Density(NamedTuple):
         return Density(corners, counts[filled].astype(np.float64), tuple(cell))
 
 
+class Histogram(NamedTuple):
+    """The density of two coordinates of the rows so far."""
+
+    coordinates: Callable[[Chunk], tuple[Floats, Floats]]
+    density: Density = Density(np.empty((2, 0)))
+
+    def update(self, chunk: Chunk) -> Histogram:
+        """Return the histogram with a chunk added."""
+        total = self.density
+        for segment in chunk.segments(TEMPORARY_ROWS):
+            total = total.merge(Density(np.array(self.coordinates(segment), np.float64)).binned())
+        return self._replace(density=total)
+
+    def merge(self, other: Histogram) -> Histogram:
+        """Return the histogram of both sets of rows."""
+        return self._replace(density=self.density.merge(other.density))
+
+
 def density(source: Source, coordinates: Callable[[Chunk], tuple[Floats, Floats]]) -> Density:
     """Bin the two coordinates of every row, in one pass."""
-
-    def work(part: Source) -> Density:
-        total = Density(np.empty((2, 0)))
-        for chunk in part:
-            for segment in chunk.segments(SEGMENT_ROWS):
-                total = total.merged(Density(np.array(coordinates(segment), np.float64)).binned())
-        return total
-
-    return require_rows(source.reduce(work, Density.merged))
+    histogram = source.accumulate(lambda _: Histogram(coordinates))
+    return require_rows(histogram.density if histogram else None)

@@ -1,4 +1,9 @@
-"""The state of an exact fit: sums of products of shifted terms, in double-double."""
+"""The state of an exact fit: the moments of the shifted terms.
+
+The fast tile errs by a few epsilons of the diagonal. That is accepted only while the total is so
+well-conditioned that no solution can notice. Otherwise the segment is redone with the precise
+tile while its rows are still in hand, so one pass always suffices.
+"""
 
 from __future__ import annotations
 
@@ -7,127 +12,201 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastlin.design.polynomial import TermSpec
 from fastlin.design.terms import Terms
-from fastlin.errors import DataError, listing
+from fastlin.errors import TOO_LARGE
+from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats
 from fastlin.linalg.double_double import DD
-from fastlin.stats.mean_variance import MeanVariance, choose_shift
+from fastlin.sources.chunk import Chunk
+from fastlin.sources.source import Source
+from fastlin.stats import conditioning
+from fastlin.stats.mean_variance import MeanVariance, choose_shift, of_sampled_inputs
+from fastlin.stats.products import add_products
+from fastlin.stats.sums import Sums
 
-COPIES = 6  # of the matrix, at the height of an update or a solve
+COPIES = 6  # of the sums, at the height of an update or a solve
+LARGEST_SUM = 1e280
+SHIFT_ATTEMPTS = 6  # each gains at least 26 bits of the mean
 
 
 @dataclass(eq=False, slots=True)
 class Gram:
-    """`sums = Z.T @ W @ Z`, where `Z` holds the terms of `inputs - shift`. It is never modified.
-
-    Products of two different targets are not kept.
-    """
+    """The sums of products of the terms of `inputs - shift`. It is never modified."""
 
     terms: Terms
     shift: Floats
-    sums: DD
+    sums: Sums
     epsilon: Floats  # the rounding error of each numeric feature, as it was given
     n_rows: int = 0  # of positive weight
     n_dropped: int = 0
-    headroom: float | None = None  # by what factor the fast tile's error is tolerable, if known
+    margin: float | None = None  # the conditioning margin, if it is known
 
     @staticmethod
     def empty(terms: Terms) -> Gram:
         """Return the state for no rows."""
         require_room(terms)
-        shift = np.zeros(terms.n_inputs)
-        return Gram(terms, shift, DD.zeros(terms.size, terms.size), np.zeros(terms.n_numeric))
+        return Gram(
+            terms=terms,
+            shift=np.zeros(terms.n_inputs),
+            sums=Sums.zeros(terms.n_coef, terms.n_targets),
+            epsilon=np.zeros(terms.n_numeric),
+        )
 
     @property
     def weight(self) -> float:
         """The total weight."""
-        return float(self.sums.parts[0, 0, 0])
+        return float(self.sums.xtx.parts[0, 0, 0])
 
     @property
-    def is_easy(self) -> bool:
+    def is_well_conditioned(self) -> bool:
         """Whether the fast tile is known to be enough."""
-        return self.headroom is not None and self.headroom >= 1
+        return self.margin is not None and self.margin >= 1
 
     @property
-    def is_hard(self) -> bool:
+    def is_ill_conditioned(self) -> bool:
         """Whether the last check called for the precise tile."""
-        return self.headroom is not None and self.headroom < 1
+        return self.margin is not None and self.margin < 1
 
-    def spread(self) -> MeanVariance:
-        """Return the statistics of the inputs, about the shift."""
-        inputs, hi = self.terms.expansion.inputs, self.sums.hi
-        totals = hi[0][inputs]
-        mean = totals / (self.weight or 1.0)
-        return MeanVariance(self.weight, mean, hi.diagonal()[inputs] - mean * totals)
+    def update(self, chunk: Chunk) -> Gram:
+        """Return the moments with a chunk added."""
+        gram = self.add_rows(chunk)
+        if not chunk.n_dropped:
+            return gram
+        return dataclasses.replace(gram, n_dropped=gram.n_dropped + chunk.n_dropped)
+
+    def add_rows(self, chunk: Chunk) -> Gram:
+        """Return the moments with the rows in use added, and no count of the others."""
+        n_rows = len(chunk.rows)
+        if not n_rows:
+            return self
+        gram = self.arranged(self.terms.covering(chunk))
+        terms = gram.terms
+        n_columns = terms.n_coef + terms.n_targets
+        cost = n_rows * tuning.gram_row_cost(terms.n_dense, terms.n_targets)
+        sample = cost > tuning.RETRY_COST
+        check_cost = 0.0 if gram.is_well_conditioned else tuning.check_cost(terms.n_coef)
+        if cost < tuning.CHECK_OVERHEAD + check_cost:
+            return gram._add_segment(chunk, precise=True, sample=sample)
+        done = 0
+        while done < n_rows:
+            length = conditioning.segment_rows(n_columns, gram.n_rows, n_rows - done, gram.margin)
+            gram = gram._add_checked(chunk.take(slice(done, done + length)), sample)
+            done += length
+        return gram
+
+    def merge(self, other: Gram) -> Gram:
+        """Return the moments of both sets of rows."""
+        left, right = self._aligned_with(other)
+        light, heavy = sorted((left, right), key=lambda gram: gram.weight)
+        stats = heavy.inputs().merge(light.inputs().moved(light.shift - heavy.shift))
+        shift = choose_shift(left.terms, heavy.shift, stats)
+        return Gram(
+            terms=left.terms,
+            shift=shift,
+            sums=left.rebased(shift).sums + right.rebased(shift).sums,
+            epsilon=np.maximum(left.epsilon, right.epsilon),
+            n_rows=left.n_rows + right.n_rows,
+            n_dropped=left.n_dropped + right.n_dropped,
+        )
+
+    def inputs(self) -> MeanVariance:
+        """Return the statistics of the numeric features and the targets, about the shift."""
+        xtx, features = self.sums.xtx.hi, slice(1, 1 + self.terms.n_numeric)
+        totals = np.concatenate([xtx[0, features], self.sums.xty.hi[:, 0]])
+        squares = np.concatenate([xtx.diagonal()[features], self.sums.yty.hi[:, 0]])
+        weight = self.weight
+        mean = totals / (weight or 1.0)
+        return MeanVariance(weight, mean, squares - mean * totals)
 
     def rebased(self, shift: Floats) -> Gram:
-        """Return the same sums about another shift."""
+        """Return the same moments about another shift."""
         if shift is self.shift or (shift == self.shift).all():
             return self
-        change = self.terms.shifting(self.shift, shift)
-        sums = change.of_moments(self.sums) if self.weight else self.sums
-        return dataclasses.replace(self, shift=shift, sums=sums, headroom=None)
+        sums = self.sums
+        if self.weight:
+            target_offsets = DD.difference(self.shift, shift)[:, self.terms.n_numeric :]
+            sums = sums.changed(self.terms.shifting(self.shift, shift), target_offsets)
+        return Gram(self.terms, shift, sums, self.epsilon, self.n_rows, self.n_dropped)
 
     def arranged(self, terms: Terms) -> Gram:
-        """Return the sums in another layout: a subset or reordering, or one with more levels."""
+        """Return the moments of other terms: a subset or reordering, or those with more levels."""
         if terms is self.terms:
             return self
         if not self.n_rows:
             return dataclasses.replace(Gram.empty(terms), n_dropped=self.n_dropped)
         require_room(terms)
         positions = terms.positions_in(self.terms)
-        sums, absent = self.sums.submatrix(positions), positions < 0
-        sums.parts[:, absent] = sums.parts[:, :, absent] = 0.0
-        inputs = np.searchsorted(self.terms.expansion.inputs, positions[terms.expansion.inputs])
-        epsilon = self.epsilon[inputs[: terms.n_numeric]]
-        return Gram(terms, self.shift[inputs], sums, epsilon, self.n_rows, self.n_dropped)
+        features = positions[1 : 1 + terms.n_numeric] - 1
+        targets = np.array(terms.schema.target_order(self.terms.schema.targets, strict=True), int)
+        return Gram(
+            terms=terms,
+            shift=self.shift[np.concatenate([features, self.terms.n_numeric + targets])],
+            sums=self.sums.select(positions, targets),
+            epsilon=self.epsilon[features],
+            n_rows=self.n_rows,
+            n_dropped=self.n_dropped,
+        )
 
     def at_degree(self, degree: int) -> Gram:
-        """Return the sums for the monomials up to a lower degree."""
-        old = self.terms
-        if degree == old.degree:
-            return self
-        return self.arranged(Terms(old.schema, degree, old.interaction_only, old.levels))
+        """Return the moments of the monomials up to a lower degree."""
+        return self.arranged(self.terms.at_degree(degree))
 
-    def __add__(self, other: Gram) -> Gram:
-        left, right = self._aligned_with(other)
-        light, heavy = sorted((left, right), key=lambda gram: gram.weight)
-        pooled = heavy.spread().pooled(light.spread().moved(light.shift - heavy.shift))
-        shift = choose_shift(left.terms, heavy.shift, pooled)
-        sums = left.rebased(shift).sums + right.rebased(shift).sums
-        epsilon = np.maximum(left.epsilon, right.epsilon)
-        counts = left.n_rows + right.n_rows, left.n_dropped + right.n_dropped
-        return Gram(left.terms, shift, sums, epsilon, *counts)
+    def _add_checked(self, segment: Chunk, sample: bool) -> Gram:
+        """Add a segment with the fast tile if the total proves to bear that."""
+        terms = self.terms
+        is_too_short_to_pass = self.n_rows + len(segment.rows) <= terms.n_coef + 1
+        precise = self.is_ill_conditioned or is_too_short_to_pass
+        total = self._add_segment(segment, precise, sample)
+        if total.is_well_conditioned or is_too_short_to_pass:
+            return total
+        margin = conditioning.margin(total.sums, terms) if total.n_rows >= terms.n_dense else 0.0
+        if margin < 1 and not precise:
+            total = self._add_segment(segment, precise=True, sample=sample)
+        return dataclasses.replace(total, margin=margin)
+
+    def _add_segment(self, segment: Chunk, precise: bool, sample: bool) -> Gram:
+        """Add a segment, about a shift that proves to be near the mean of the new total."""
+        terms, shift = self.terms, self.shift
+        if sample and len(segment.rows) > self.n_rows:
+            guess = of_sampled_inputs(segment, terms, shift).merge(self.inputs())
+            shift = choose_shift(terms, shift, guess, strictness=2)
+        epsilon = np.maximum(self.epsilon, segment.epsilon)
+        for _ in range(SHIFT_ATTEMPTS):
+            base = self.rebased(shift)
+            earlier = base.sums if self.n_rows else None
+            sums, n_added = add_products(segment, terms, shift, precise, earlier)
+            squares = sums.squares()
+            if not (squares < LARGEST_SUM).all():
+                names = [segment.weight_name, *terms.names[1:], *terms.schema.targets]
+                segment.refuse(f"column {names[np.argmin(squares < LARGEST_SUM)]!r}: {TOO_LARGE}")
+            margin = base.margin
+            if margin is not None and base.is_well_conditioned:
+                margin = conditioning.inherited_margin(margin, base.sums.squares(), squares)
+            total = Gram(terms, shift, sums, epsilon, self.n_rows + n_added, self.n_dropped, margin)
+            shift = choose_shift(terms, shift, total.inputs())
+            if shift is total.shift:
+                break
+        return total
 
     def _aligned_with(self, other: Gram) -> tuple[Gram, Gram]:
         mine, theirs = self.terms, other.terms
-        mine.require_degree(theirs.degree, theirs.interaction_only)
-        ours, others = mine.schema, theirs.schema
-        if ours == others and mine.levels == theirs.levels:
+        mine.spec.require_same(theirs.spec)
+        if mine.schema == theirs.schema and mine.levels == theirs.levels:
             return self, other
-        if ours.named and others.named and (odd := set(ours.features) ^ set(others.features)):
-            raise DataError(f"cannot merge: only one side has the columns {listing(sorted(odd))}")
-        if len(ours.features) != len(others.features):
-            raise DataError(
-                f"cannot merge moments of {len(ours.features)} and {len(others.features)} features"
-            )
-        # Give the other side these names wherever columns match by position.
-        targets = dict(
-            zip(ours.target_order(others.targets, strict=True), ours.targets, strict=True)
-        )
-        features = others.features if ours.named and others.named else ours.features
-        if odd := set(ours.categorical) ^ set(others.categorical):
-            raise DataError(f"cannot merge: {listing(sorted(odd))} is categorical on only one side")
-        schema = dataclasses.replace(
-            others, features=features, targets=tuple(targets[k] for k in sorted(targets))
-        )
-        renamed = dataclasses.replace(
-            other, terms=Terms(schema, mine.degree, mine.interaction_only, theirs.levels)
-        )
-        terms = mine.with_levels(theirs.levels)
-        return self.arranged(terms), renamed.arranged(terms)
+        renamed = Terms(theirs.schema.renamed_like(mine.schema), mine.spec, theirs.levels)
+        terms = mine.merge(theirs)
+        return self.arranged(terms), dataclasses.replace(other, terms=renamed).arranged(terms)
+
+
+def accumulate_gram(source: Source, spec: TermSpec, start: Gram | None = None) -> Gram | None:
+    """Return `start` with the source's rows added, or None if there are no chunks at all."""
+    if start:
+        start.terms.spec.require_same(spec)
+    return source.accumulate(lambda schema: Gram.empty(Terms(schema, spec)), start)
 
 
 def require_room(terms: Terms, n_states: int = 1) -> None:
     """Refuse, before anything large is built, a model whose moments would not fit in memory."""
-    terms.require_room((COPIES + n_states - 1) * 16 * terms.size**2)
+    n_sums = terms.n_coef * (terms.n_coef + terms.n_targets)
+    terms.require_room((COPIES + n_states - 1) * 16 * n_sums)

@@ -10,16 +10,15 @@ import numpy as np
 
 from fastlin.design.packer import Packer
 from fastlin.design.terms import Terms
-from fastlin.errors import DataError
+from fastlin.errors import TOO_LARGE, TOO_SMALL, DataError
 from fastlin.kernels import mean_variance as kernels
+from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats
 from fastlin.runtime import threads
 from fastlin.sources.chunk import Chunk
 
-SAMPLE_ROWS = 64
+SAMPLE_ROWS = 64  # which place a mean within an eighth of a standard deviation
 SMALLEST_SUM = 1e-270  # below this, the low parts of sums of squares underflow
-TOO_SMALL = "the values are too small to square in float64. Rescale them"
-TOO_LARGE = "the values are too large to square in float64. Rescale them"
 
 
 class MeanVariance(NamedTuple):
@@ -27,85 +26,97 @@ class MeanVariance(NamedTuple):
 
     weight: float
     mean: Floats
-    scatter: Floats
+    m2: Floats
 
     @staticmethod
-    def of(stats: Floats) -> MeanVariance:
+    def empty(n_columns: int) -> MeanVariance:
+        """Return the statistics of no rows."""
+        return MeanVariance(weight=0.0, mean=np.zeros(n_columns), m2=np.zeros(n_columns))
+
+    @staticmethod
+    def of(table: Floats) -> MeanVariance:
         """Wrap a kernel's table of statistics."""
-        return MeanVariance(float(stats[0, 0]), stats[1].copy(), stats[2].copy())
+        return MeanVariance(
+            weight=float(table[kernels.WEIGHT, 0]),
+            mean=table[kernels.MEAN].copy(),
+            m2=table[kernels.M2].copy(),
+        )
 
     @property
     def variance(self) -> Floats:
         """The weighted variances."""
-        return np.maximum(self.scatter, 0.0) / (self.weight or 1.0)
+        return np.maximum(self.m2, 0.0) / (self.weight or 1.0)
 
-    def pooled(self, other: MeanVariance) -> MeanVariance:
-        """Return the statistics of both sets of rows."""
+    @property
+    def mean_square(self) -> Floats:
+        """The weighted means of the squares."""
+        return self.variance + self.mean**2
+
+    def merge(self, other: MeanVariance) -> MeanVariance:
+        """Return the statistics of both sets of rows, by Chan's formula."""
         if not other.weight or not self.weight:
             return self if self.weight else other
         heavy, light = (self, other) if self.weight >= other.weight else (other, self)
-        gap, share = light.mean - heavy.mean, light.weight / (self.weight + other.weight)
-        scatter = self.scatter + other.scatter + heavy.weight * share * gap * gap
-        return MeanVariance(self.weight + other.weight, heavy.mean + share * gap, scatter)
-
-    def require_range(self, names: Sequence[str]) -> None:
-        """Refuse a column whose squares underflow, which would make it look constant."""
-        for column in ((self.scatter > 0) & (self.scatter < SMALLEST_SUM)).nonzero()[0]:
-            raise DataError(f"column {names[int(column)]!r}: {TOO_SMALL}")
+        weight = self.weight + other.weight
+        gap, share = light.mean - heavy.mean, light.weight / weight
+        m2 = self.m2 + other.m2 + heavy.weight * share * gap * gap
+        return MeanVariance(weight, heavy.mean + share * gap, m2)
 
     def moved(self, offset: Floats) -> MeanVariance:
         """Return the statistics with `offset` added to every value."""
         return self._replace(mean=self.mean + offset)
 
+    def require_range(self, names: Sequence[str]) -> None:
+        """Refuse a column whose squares underflow, which would make it look constant."""
+        if (underflows := (self.m2 > 0) & (self.m2 < SMALLEST_SUM)).any():
+            raise DataError(f"column {names[int(underflows.argmax())]!r}: {TOO_SMALL}")
 
-def describe(chunk: Chunk, terms: Terms, shift: Floats) -> MeanVariance:
-    """Return the statistics of the shifted monomials and targets."""
+
+def of_terms(chunk: Chunk, terms: Terms, shift: Floats) -> MeanVariance:
+    """Return the statistics of the shifted monomials, without the ones, and of the targets."""
     packer = Packer(chunk, terms, shift)
 
     def task(slices: threads.Slices) -> Floats:
-        args, stats = packer.args(), packer.zeros(3, packer.n_packed)
+        args, table = packer.args(), packer.zeros(3, packer.n_packed)
         for first, last in slices:
-            kernels.describe(args, first, last, stats)
-        return stats[:, 1:]
+            kernels.mean_variance(args, first, last, table)
+        return table[:, 1:]
 
-    parts = threads.share(task, packer.rows, 3 * packer.n_packed, data=True)
+    parts = threads.share(task, packer.rows, tuning.sum_row_cost(packer.n_packed), data=True)
     if not all(np.isfinite(part).all() for part in parts):
-        finite = np.isfinite(np.concatenate(parts)).all(axis=0)
+        is_finite = np.isfinite(np.concatenate(parts)).all(axis=0)
         names = [*terms.names[1 : terms.n_dense], *terms.schema.targets]
-        chunk.refuse(f"column {names[finite.argmin()]!r}: {TOO_LARGE}")
-    return functools.reduce(MeanVariance.pooled, map(MeanVariance.of, parts))
+        chunk.refuse(f"column {names[is_finite.argmin()]!r}: {TOO_LARGE}")
+    return functools.reduce(MeanVariance.merge, map(MeanVariance.of, parts))
 
 
-def describe_inputs(chunk: Chunk, terms: Terms, shift: Floats) -> MeanVariance:
+def of_inputs(chunk: Chunk, terms: Terms, shift: Floats) -> MeanVariance:
     """Return the statistics of the shifted numeric features and targets."""
-    linear = terms if terms.degree == 1 else Terms(terms.schema, 1, False, terms.levels)
-    return describe(chunk, linear, shift)
+    return of_terms(chunk, terms.at_degree(1), shift)
 
 
-def sample_inputs(chunk: Chunk, terms: Terms, shift: Floats) -> MeanVariance:
-    """Estimate the statistics of the shifted inputs from a few evenly spaced rows."""
+def of_sampled_inputs(chunk: Chunk, terms: Terms, shift: Floats) -> MeanVariance:
+    """Estimate those from a few evenly spaced rows."""
     n_rows = len(chunk.rows)
     if n_rows <= SAMPLE_ROWS:
-        return describe_inputs(chunk, terms, shift)
-    sample = chunk.take(np.arange(SAMPLE_ROWS) * n_rows // SAMPLE_ROWS)
+        return of_inputs(chunk, terms, shift)
     try:
-        spread = describe_inputs(sample, terms, shift)
+        sample = of_inputs(chunk.take(np.arange(SAMPLE_ROWS) * n_rows // SAMPLE_ROWS), terms, shift)
     except DataError:  # report the first bad value, rather than the first that was sampled
-        return describe_inputs(chunk, terms, shift)
+        return of_inputs(chunk, terms, shift)
     factor = n_rows / SAMPLE_ROWS
-    return MeanVariance(spread.weight * factor, spread.mean, spread.scatter * factor)
+    return MeanVariance(sample.weight * factor, sample.mean, sample.m2 * factor)
 
 
 def choose_shift(
-    terms: Terms, shift: Floats, spread: MeanVariance, strictness: float = 1.0
+    terms: Terms, shift: Floats, stats: MeanVariance, strictness: float = 1.0
 ) -> Floats:
-    """Return a shift near the mean, given the spread about `shift`: that itself, if it is near.
+    """Return a shift near the mean, given the statistics about `shift`: that itself, if it is near.
 
     A new shift has few significant bits, which makes the subtraction exact on gridded data. For a
     constant column it is the constant, which leaves exact zeros.
     """
-    n_powered, settled = terms.n_numeric if terms.degree > 1 else 0, np.empty(len(shift))
-    moved = kernels.choose_shift(
-        shift, spread.weight, spread.mean, spread.scatter, n_powered, strictness, settled
-    )
-    return settled if moved else shift
+    n_powered = 0 if terms.is_linear else terms.n_numeric
+    chosen = np.empty(len(shift))
+    has_moved = kernels.choose_shift(shift, *stats, n_powered, strictness, chosen)
+    return chosen if has_moved else shift

@@ -2,11 +2,13 @@
 
 import functools
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 
 from fastlin.design.packer import Packer, round_up
 from fastlin.design.terms import Terms
+from fastlin.kernels import tuning
 from fastlin.kernels.gram.accumulate import accumulate
 from fastlin.kernels.gram.levels import reduce_levels
 from fastlin.kernels.gram.reduce import reduce_sums
@@ -17,94 +19,110 @@ from fastlin.linalg.double_double import DD
 from fastlin.runtime import threads
 from fastlin.runtime.memory import PAGE_CELLS
 from fastlin.sources.chunk import Chunk
-from fastlin.stats.schedule import LEAST_OUTER, fetches, schedule
-
-NARROW, NARROW_BLOCK = 12, 128  # few terms: short blocks, so that reads and arithmetic overlap
-BLOCK = 384  # rows in a panel: a strip and a tile's terms fill most of a 32 KB L1
-LEAST_SHARE = 48  # terms for each thread that shares the tiles
-SCRATCH_BYTES = 1 << 28  # for all threads' sums. Past this, threads share rows and split the tiles
-PRECISE_COST = 3
-_NO_ROOM, _NO_SUMS = np.zeros((0, 0)), np.zeros((0, 0, 0))
-
-Tables = tuple[Floats, Floats]  # see `kernels.levels`
-_NO_TABLES = _NO_SUMS, _NO_SUMS
+from fastlin.stats.schedule import fetches, schedule
+from fastlin.stats.sums import Sums
 
 
-def tile_cost(terms: Terms) -> float:
-    """Estimate the cycles that packing and the fast tile take for a row."""
-    return terms.n_dense * (terms.n_dense + 2 * terms.n_targets) / 14 + terms.n_packed + 2
+class LevelTables(NamedTuple):
+    """One thread's sums for the indicators. `kernels.gram.levels` describes them."""
+
+    dense: Floats
+    pairs: Floats
+
+
+_NO_TABLES = LevelTables(np.zeros((0, 0, 0)), np.zeros((0, 0, 0)))
+_NO_ROOM = np.zeros((0, 0))
 
 
 def add_products(
-    chunk: Chunk, terms: Terms, shift: Floats, precise: bool, base: DD | None
-) -> tuple[DD, int]:
-    """Return `base` plus the chunk's sums of products, and its rows of positive weight."""
-    n_dense, n_packed, padded = terms.n_dense, terms.n_packed, round_up(terms.n_packed, STRIP)
-    packer = Packer(chunk, terms, shift, NARROW_BLOCK if n_packed <= NARROW else BLOCK)
-    cost = tile_cost(terms) * (PRECISE_COST if precise else 1) + 6 * n_packed * len(terms.levels)
+    chunk: Chunk, terms: Terms, shift: Floats, precise: bool, earlier: Sums | None
+) -> tuple[Sums, int]:
+    """Return the earlier sums plus the chunk's, and the number of its rows of positive weight."""
+    n_dense, n_packed = terms.n_dense, terms.n_packed
+    block = tuning.NARROW_GRAM_BLOCK if n_packed <= tuning.NARROW_TERMS else tuning.GRAM_BLOCK
+    packer = Packer(chunk, terms, shift, block)
+    cost = tuning.gram_row_cost(n_dense, terms.n_targets)
+    if precise:
+        cost *= tuning.PRECISE_FACTOR
+    cost += tuning.scatter_row_cost(n_packed, len(terms.levels))
     parts, n_shares = _split(packer, terms, cost)
     shares = [schedule(n_dense, n_packed, precise, share, n_shares) for share in range(n_shares)]
     ahead = fetches(packer, shares[0].n_tiles)
-    gap = -(-PAGE_CELLS // (padded * 2 * STRIP)) if len(parts) > 1 else 0  # strips, to fill a page
-    sums = packer.zeros(len(parts), padded // STRIP + gap, padded, 2 * STRIP)
+
+    padded = round_up(n_packed, STRIP)
+    n_strips = round_up(n_dense, STRIP) // STRIP + 1  # the last is for the targets' own squares
+    strip_cells = padded * 2 * STRIP
+    spacing = -(-PAGE_CELLS // strip_cells) if len(parts) > 1 else 0  # strips that fill a page
+    strips = packer.zeros(len(parts), n_strips + spacing, padded, 2 * STRIP)
     tables = [_level_tables(terms) for _ in parts]
 
     def task(part: int, share: int, slices: threads.Slices) -> int:
-        args, runs, norms, count = packer.args(), shares[share].runs, packer.zeros(padded), 0
-        transposed = packer.zeros(BLOCK, OUTER_WIDTH) if n_packed > LEAST_OUTER else _NO_ROOM
-        out = sums[part], *(_NO_TABLES if share else tables[part])
+        args, norms = packer.args(), packer.zeros(padded)
+        has_outer_tiles = n_packed > tuning.LEAST_OUTER_TERMS
+        transposed = packer.zeros(block, OUTER_WIDTH) if has_outer_tiles else _NO_ROOM
+        plan = shares[share].runs, ahead, precise
+        out = strips[part, :n_strips], *(tables[part] if share == 0 else _NO_TABLES)
+        n_rows = 0
         for first, last in slices:
-            count += accumulate(args, first, last, runs, ahead, precise, norms, transposed, *out)
-        return 0 if share else count
+            n_rows += accumulate(args, first, last, *plan, norms, transposed, *out)
+        return n_rows if share == 0 else 0
 
     jobs = list(itertools.product(range(len(parts)), range(n_shares)))
-    tasks, rows = [functools.partial(task, *job) for job in jobs], [parts[k] for k, _ in jobs]
-    counts = threads.run(tasks, rows, cost / n_shares, len(packer.rows), packer.block)
-    total = _reduce(sums, terms, base)
+    counts = threads.run(
+        tasks=[functools.partial(task, part, share) for part, share in jobs],
+        parts=[parts[part] for part, _ in jobs],
+        row_cost=cost / n_shares,
+        progress_rows=len(packer.rows),
+        unit=packer.block,
+    )
+    total = earlier.copy() if earlier else Sums.zeros(terms.n_coef, terms.n_targets)
+    _add_strips(strips, terms, total)
     if terms.levels:
-        _add_levels(tables, terms, base, total)
+        _add_levels(tables, terms, total)
     return total, sum(counts)
 
 
-def _split(packer: Packer, terms: Terms, cost: float) -> tuple[list[range], int]:
+def _split(packer: Packer, terms: Terms, row_cost: float) -> tuple[list[range], int]:
     """Return parts of the rows, and the number of threads that share the tiles of each.
 
     A part has sums of its own, which pay only if they are small or it has many rows.
     """
-    n_rows, n_levels = len(packer.rows), terms.n_coef - terms.n_dense
-    n_threads = threads.worthwhile(cost * n_rows - 5 * n_levels * terms.size)
+    n_rows, n_columns = len(packer.rows), terms.n_coef + terms.n_targets
+    tables_cost = tuning.level_table_cost(terms.n_coef - terms.n_dense, n_columns)
+    n_threads = threads.worthwhile(row_cost * n_rows - tables_cost)
     if n_threads == 1:
         return [packer.rows], 1
-    affordable = SCRATCH_BYTES // (16 * terms.size**2)
+    affordable = tuning.THREAD_SUMS_BYTES // (16 * terms.n_coef * n_columns)
     long_enough = n_rows // max(packer.block, 4 * terms.n_dense)
     parts = threads.divide(packer.rows, max(1, min(n_threads, affordable, long_enough)))
-    return parts, max(1, min(n_threads // len(parts), terms.n_dense // LEAST_SHARE))
+    return parts, max(1, min(n_threads // len(parts), terms.n_dense // tuning.LEAST_SHARED_TERMS))
 
 
-def _reduce(sums: Floats, terms: Terms, base: DD | None) -> DD:
-    total, cost = DD.zeros(terms.size, terms.size), 8 * terms.n_dense * terms.n_packed
+def _add_strips(strips: Floats, terms: Terms, total: Sums) -> None:
+    cost = tuning.reduce_cost(terms.n_dense, terms.n_packed)
     n_shares = threads.worthwhile(cost)
-    operands = sums, base.parts if base else _NO_SUMS, terms.n_dense, terms.n_packed, total.parts
-    threads.each(reduce_sums, (*operands, n_shares), range(n_shares), cost / n_shares)
-    return total
+    operands = strips, terms.n_dense, total.xtx.parts, total.xty.parts, total.yty.parts, n_shares
+    threads.each(reduce_sums, operands, range(n_shares), cost / n_shares)
 
 
-def _level_tables(terms: Terms) -> Tables:
+def _level_tables(terms: Terms) -> LevelTables:
     if not terms.levels:
         return _NO_TABLES
-    counts = [len(labels) for labels in terms.levels.values()]
-    dense = np.zeros((sum(counts), terms.n_packed, 2))
-    return dense, np.zeros((sum(counts[1:]), sum(counts[:-1]), 2))
+    counts = [len(levels) for levels in terms.levels.values()]
+    return LevelTables(
+        dense=np.zeros((sum(counts), terms.n_packed, 2)),
+        pairs=np.zeros((sum(counts[1:]), sum(counts[:-1]), 2)),
+    )
 
 
-def _add_levels(tables: list[Tables], terms: Terms, base: DD | None, total: DD) -> None:
-    own = slice(terms.n_dense, terms.n_coef)
-    if base:
-        total.parts[:, own], total.parts[:, :, own] = base.parts[:, own], base.parts[:, :, own]
+def _add_levels(tables: list[LevelTables], terms: Terms, total: Sums) -> None:
+    xtx, xty, n_dense = total.xtx, total.xty, terms.n_dense
     for dense, pairs in tables:
-        reduce_levels(dense, pairs, terms.n_dense, total.parts)
+        reduce_levels(dense, pairs, n_dense, xtx.parts, xty.parts)
     # A column's indicators add up to the ones. Taking those from them keeps that exact.
     n_first = len(next(iter(terms.levels.values())))
-    packed = np.r_[: terms.n_dense, terms.n_coef : terms.size]
-    ones = DD.of(np.ones(n_first)) @ total[terms.n_dense : terms.n_dense + n_first, packed]
-    total[:1, packed], total[packed, :1] = ones, ones.T
+    first_column, ones = slice(n_dense, n_dense + n_first), DD.of(np.ones(n_first))
+    with_ones = ones @ xtx[first_column, :n_dense]
+    xtx[:1, :n_dense] = with_ones
+    xtx[:n_dense, :1] = with_ones.T
+    xty[:, :1] = (ones @ xty[:, first_column].T).T

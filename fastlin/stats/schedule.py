@@ -1,28 +1,25 @@
 """The order in which the Gram kernel visits its tiles, and what each of them prefetches."""
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from fastlin.design.packer import Packer, round_up
+from fastlin.kernels import tuning
+from fastlin.kernels.gram.accumulate import Fetch, Run
 from fastlin.kernels.jit import Ints
 from fastlin.kernels.outer_tiles import OUTER_HEIGHT, OUTER_WIDTH
+from fastlin.kernels.packing.pack import LINE
 from fastlin.kernels.simd import TARGET
 from fastlin.kernels.tiles import FAST_HEIGHT, PRECISE_HEIGHT, STRIP
 
-BAND = 108  # terms of a panel that stay in L2
-LEAST_OUTER = 192  # terms that the outer tile must meet, to repay transposing its own
-CACHED_CELLS = 1 << 18  # data this small is not worth planning to prefetch
-_NO_FETCHES = np.zeros((1, 3), np.int64)
+_NO_FETCHES = np.array([Fetch(address=0, row_stride=0, pace=0)], np.int64)
 
 
 class Schedule(NamedTuple):
-    """One thread's runs of tiles, and about how many tiles they hold.
-
-    A run is `(j, start, stop, outer)`. It multiplies the terms `start:stop` by a strip from term
-    `j` or, if `outer`, by as many terms as the outer tile is wide.
-    """
+    """One thread's table of `Run`s, and about how many tiles they hold."""
 
     runs: Ints
     n_tiles: int
@@ -31,55 +28,68 @@ class Schedule(NamedTuple):
 @functools.lru_cache(64)
 def schedule(n_dense: int, n_packed: int, precise: bool, share: int, n_shares: int) -> Schedule:
     """Return one share of the lower triangle: outer tiles while they pay, then band by band."""
-    runs, first = [], 0
-    while not precise and first + OUTER_WIDTH <= min(n_dense, n_packed - LEAST_OUTER):
+    runs = []
+    first = 0  # of the columns that are left for strips
+    last_outer = 0 if precise else min(n_dense, n_packed - tuning.LEAST_OUTER_TERMS)
+    while first + OUTER_WIDTH <= last_outer:
         below = first + OUTER_WIDTH
         if first // OUTER_WIDTH % n_shares == share:
-            runs += [(j, j, below, False) for j in range(first, below, STRIP)]
-            runs.append((first, below, round_up(n_packed, STRIP), True))
+            runs += [
+                Run(j, start=j, stop=below, is_outer=False) for j in range(first, below, STRIP)
+            ]
+            runs.append(Run(first, start=below, stop=round_up(n_packed, STRIP), is_outer=True))
         first = below
-    for top in range(first, n_packed, BAND):
-        bottom = min(top + BAND, n_packed)
-        for j in range(first + share * STRIP, bottom, n_shares * STRIP):
-            stop = bottom if j < n_dense else min(bottom, j + STRIP)  # a target meets only itself
-            if max(top, j) < stop:
-                runs.append((j, max(top, j), stop, False))
-
-    def count(j: int, start: int, stop: int, outer: bool) -> int:
-        if outer or precise:
-            return -(-(stop - start) // (OUTER_HEIGHT if outer else PRECISE_HEIGHT))
-        return (start == j) + max(0, -(-(stop - start - STRIP * (start == j)) // FAST_HEIGHT))
-
-    return Schedule(np.array(runs, np.int64).reshape(-1, 4), sum(count(*run) for run in runs))
+    own_strips = range(first + share * STRIP, n_packed, n_shares * STRIP)
+    for top in range(first, n_packed, tuning.BAND_TERMS):
+        bottom = min(top + tuning.BAND_TERMS, n_packed)
+        for j in range(own_strips.start, min(bottom, n_dense), own_strips.step):
+            runs.append(Run(j, start=max(top, j), stop=bottom, is_outer=False))
+    for j in own_strips:
+        if j >= n_dense:  # a target meets only itself
+            runs.append(Run(j, start=j, stop=min(j + STRIP, n_packed), is_outer=False))
+    n_tiles = sum(_count_tiles(run, precise) for run in runs)
+    return Schedule(np.array(runs, np.int64).reshape(-1, len(Run._fields)), n_tiles)
 
 
 def fetches(packer: Packer, n_tiles: int) -> Ints:
-    """MeanVariance the prefetching of the next block evenly over the tiles.
-
-    Each tile gets an address, its advance for each row of data, and that for each step of the tile.
-    """
-    if len(packer.order) or len(packer.rows) * packer.n_packed <= CACHED_CELLS:
+    """Return a table of `Fetch`es that spreads the prefetching of the next block over the tiles."""
+    if len(packer.order) or len(packer.rows) * packer.n_packed <= tuning.CACHED_CELLS:
         return _NO_FETCHES
-    streams = []  # runs of memory that advance with the rows
-    for address, stride, across, width, *_ in packer.arrays.tolist():
-        if 0 < across < stride <= 2 * width * across:
-            streams.append((address, stride))
-        elif 0 < stride <= 16:
-            streams += [(address + j * across, stride) for j in range(width)]
-    addresses, strides = zip(*streams, (packer.shift.ctypes.data, 0), strict=True)  # then idle
-    which, table = _paces(strides, min(n_tiles, 8 * packer.n_packed), packer.block)
+    streams = []  # the address and stride of each run of memory that advances with the rows
+    for array in packer.arrays:
+        down, across = array.row_stride, array.column_stride
+        if 0 < across < down <= 2 * array.n_columns * across:
+            streams.append((array.address, down))
+        elif 0 < down <= 16:
+            streams += [(array.address + j * across, down) for j in range(array.n_columns)]
+    idle = packer.shift.ctypes.data, 0
+    addresses, strides = zip(*streams, idle, strict=True)
+    stream_of_tile, table = _paces(strides, min(n_tiles, 8 * packer.n_packed), packer.block)
     table = table.copy()
-    table[:, 0] += np.array(addresses)[which]
+    table[:, Fetch._fields.index("address")] += np.array(addresses)[stream_of_tile]
     return table
+
+
+def _count_tiles(run: Run, precise: bool) -> int:
+    n_terms = run.stop - run.start
+    if run.is_outer or precise:
+        return math.ceil(n_terms / (OUTER_HEIGHT if run.is_outer else PRECISE_HEIGHT))
+    if run.start == run.first_column:  # one tile takes the triangle on the diagonal
+        return 1 + math.ceil(max(0, n_terms - STRIP) / FAST_HEIGHT)
+    return math.ceil(n_terms / FAST_HEIGHT)
 
 
 @functools.lru_cache(16)
 def _paces(strides: tuple[int, ...], n_tiles: int, block: int) -> tuple[Ints, Ints]:
     """Return each tile's stream, and its fetch relative to the start of that stream."""
-    rows, total, n_steps = [], sum(strides) or 1, block // TARGET.lanes
+    if len(strides) < 5:  # leave a tile for a narrow stream, such as the target's
+        n_tiles -= 1
+    total_stride = sum(strides) or 1
+    n_steps = block // TARGET.lanes
+    stream_of_tile, table = [], []
     for stream, stride in enumerate(strides):
-        pieces = max(1, (n_tiles - (len(strides) < 5)) * stride // total)
-        pace = min(64, -(-stride * TARGET.lanes // pieces))
-        rows += [(stream, k * pace * n_steps, stride, pace) for k in range(pieces)]
-    table = np.array(rows, np.int64)
-    return table[:, 0], table[:, 1:]
+        n_pieces = max(1, n_tiles * stride // total_stride)
+        pace = min(LINE, math.ceil(stride * TARGET.lanes / n_pieces))
+        stream_of_tile += [stream] * n_pieces
+        table += [Fetch(k * pace * n_steps, row_stride=stride, pace=pace) for k in range(n_pieces)]
+    return np.array(stream_of_tile), np.array(table, np.int64)

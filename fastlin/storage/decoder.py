@@ -1,28 +1,26 @@
-"""Format version 1: each kind of state as JSON and named arrays. `docs/saving.md` describes it.
-
-Kernels trust shapes, so every array is read in the shape that its terms imply.
-"""
+"""Reading format 1. Kernels trust shapes, so each array is read in the one its terms imply."""
 
 from typing import Any
 
 import numpy as np
 
-from fastlin.design.terms import MAX_DEGREE, Terms
+from fastlin.design.levels import Levels
+from fastlin.design.polynomial import MAX_DEGREE, TermSpec
+from fastlin.design.terms import Terms
 from fastlin.linalg.double_double import DD
-from fastlin.model.objective import FittedModel, Objective, Search, SumsOfSquares, as_residuals
-from fastlin.model.predictor import LinearPredictor
+from fastlin.model.fitted import FittedModel, Search, SumsOfSquares
+from fastlin.model.objective import Objective
+from fastlin.model.penalty import L2Penalty
 from fastlin.selection.folds import Folds
-from fastlin.selection.k_fold import Grid
-from fastlin.solvers.descent.batches import DataSummary
+from fastlin.selection.grid import Grid
 from fastlin.solvers.descent.state import Descent
-from fastlin.solvers.normal import training
-from fastlin.sources.schema import Schema
+from fastlin.sources.schema import Label, Schema
 from fastlin.stats.gram import Gram
 from fastlin.stats.mean_variance import MeanVariance
-from fastlin.storage.archive import ArrayReader
-
-Record = dict[str, Any]
-State = Gram | Folds | Descent
+from fastlin.stats.summary import DataSummary
+from fastlin.stats.sums import Sums
+from fastlin.storage.archive import ArrayReader, Header
+from fastlin.storage.encoder import SavedState
 
 
 class Decoder:
@@ -33,112 +31,151 @@ class Decoder:
         self._grams: dict[str, Gram] = {}
         self._schema: Schema | None = None
 
-    def state(self, record: Record) -> State:
+    def state(self, record: Header) -> SavedState:
         """Decode what a fit continues from."""
-        if record["kind"] == "moments":
-            return self.gram(record)
+        decoders = {"moments": self.gram, "folds": self._folds, "descent": self._descent}
+        state: Any = decoders[record["kind"]](record)
+        return state
+
+    def model(self, record: Header, n_rows: int, n_dropped: int) -> FittedModel:
+        """Decode a fitted model."""
         terms = self._terms(record["terms"])
-        if record["kind"] == "folds":
-            grams = {label: self.gram(gram) for label, gram in record["folds"]}
-            return Folds(terms, grams=grams, **_integers(record, "seed n_random n_read n_dropped"))
-        shift, mean, scatter = (
-            self.array(f"descent.{name}", terms.n_inputs) for name in ("shift", "mean", "scatter")
-        )
-        coef, iterate = (
-            self.array(f"descent.{name}", terms.n_targets, terms.n_coef)
-            for name in ("coef", "iterate")
-        )
-        spread = MeanVariance(float(record["weight"]), mean, scatter)
-        return Descent(
-            DataSummary(terms, spread, **_integers(record, "n_rows n_dropped")),
-            shift,
-            coef,
-            iterate,
-            self.array("descent.probe", 1, terms.n_coef),
-            int(record["seed"]),
-            float(record["steps"]),
-            float(record["curvature"]),
-            tuple(self.array("descent.losses", record["n_losses"]).tolist()),
-            bool(record["converged"]),
+        measured = None
+        if record["has_training"]:
+            measured = SumsOfSquares(*self.array("model.training", 3, terms.n_targets))
+        if not set(record["references"]) <= set(terms.levels):
+            raise ValueError("a column with a reference level is not categorical")
+        return FittedModel(
+            objective=_objective(record),
+            terms=terms,
+            shift=self.array("model.shift", terms.n_inputs),
+            coef=DD.of(self.array("model.coef", terms.n_targets, terms.n_coef)),
+            raw=self.array("model.raw", terms.n_targets, terms.n_coef),
+            references=tuple(record["references"]),
+            n_rows=int(n_rows),
+            n_dropped=int(n_dropped),
+            gram=self.gram(record["moments"]) if record["moments"] else None,
+            measured=measured,
+            rank=None if record["rank"] is None else int(record["rank"]),
+            search=self._search(record["search"]) if record["search"] else None,
         )
 
-    def gram(self, record: Record) -> Gram:
+    def problem(self, record: Header) -> Objective | Grid:
+        """Decode what a state is to be solved for."""
+        if "degrees" not in record:
+            return _objective(record)
+        return Grid(
+            degrees=tuple(record["degrees"]),
+            alphas=record["alphas"] and tuple(record["alphas"]),
+            fit_intercept=bool(record["fit_intercept"]),
+            standardize=bool(record["standardize"]),
+        )
+
+    def gram(self, record: Header) -> Gram:
         """Decode moments."""
-        name, terms, headroom = record["name"], self._terms(record["terms"]), record["headroom"]
+        name, terms = record["name"], self._terms(record["terms"])
         if name not in self._grams:
             self._grams[name] = Gram(
-                terms,
-                self.array(f"{name}.shift", terms.n_inputs),
-                DD(self.array(f"{name}.sums", 2, terms.size, terms.size)),
-                self.array(f"{name}.epsilon", terms.n_numeric),
-                int(record["n_rows"]),
-                int(record["n_dropped"]),
-                None if headroom is None else float(headroom),
+                terms=terms,
+                shift=self.array(f"{name}.shift", terms.n_inputs),
+                sums=self._sums(f"{name}.sums", terms),
+                epsilon=self.array(f"{name}.epsilon", terms.n_numeric),
+                n_rows=int(record["n_rows"]),
+                n_dropped=int(record["n_dropped"]),
+                margin=None if record["headroom"] is None else float(record["headroom"]),
             )
         return self._grams[name]
 
-    def solution(self, record: Record) -> FittedModel:
-        """Decode a fitted model."""
-        terms, search = self._terms(record["terms"]), record["search"]
-        coef, raw = (
-            self.array(f"model.{name}", terms.n_targets, terms.n_coef) for name in ("coef", "raw")
-        )
-        if search:
-            degrees, n_alphas = np.array(search["degrees"], np.int64), search["n_alphas"]
-            mse, mse_std = (
-                self.array(f"search.{name}", len(degrees), n_alphas) for name in ("mse", "mse_std")
-            )
-            search = Search(degrees, self.array("search.alphas", n_alphas), mse, mse_std)
-        return FittedModel(
-            Objective(
-                tuple(map(float, record["alpha"])),
-                bool(record["fit_intercept"]),
-                bool(record["standardize"]),
-            ),
-            LinearPredictor(terms, self.array("model.shift", terms.n_inputs), coef),
-            raw,
-            SumsOfSquares(*self.array("model.training", 3, terms.n_targets))
-            if record["has_training"]
-            else record["moments"]
-            and training(self.gram(record["moments"]), as_residuals(terms, coef)),
-            self.gram(record["moments"]) if record["moments"] else None,
-            None if record["rank"] is None else int(record["rank"]),
-            search or None,
+    def _sums(self, name: str, terms: Terms) -> Sums:
+        n_coef, size = terms.n_coef, terms.n_coef + terms.n_targets
+        square = DD(self.array(name, 2, size, size))
+        targets = np.arange(n_coef, size)[:, None]
+        return Sums(
+            xtx=square[:n_coef, :n_coef], xty=square[n_coef:, :n_coef], yty=square[targets, targets]
         )
 
-    def pending(self, record: Record) -> Objective | Grid:
-        """Decode what a state is still to be solved for."""
-        return Grid(**record) if "degrees" in record else Objective(**record)
+    def _folds(self, record: Header) -> Folds:
+        return Folds(
+            terms=self._terms(record["terms"]),
+            seed=int(record["seed"]),
+            n_random=int(record["n_random"]),
+            grams={label: self.gram(gram) for label, gram in record["folds"]},
+            n_read=int(record["n_read"]),
+            n_dropped=int(record["n_dropped"]),
+        )
 
-    def _terms(self, record: Record) -> Terms:
-        terms = _read_terms(record)
+    def _descent(self, record: Header) -> Descent:
+        terms = self._terms(record["terms"])
+        inputs = MeanVariance(
+            weight=float(record["weight"]),
+            mean=self.array("descent.mean", terms.n_inputs),
+            m2=self.array("descent.scatter", terms.n_inputs),
+        )
+        return Descent(
+            summary=DataSummary(terms, inputs, int(record["n_rows"]), int(record["n_dropped"])),
+            shift=self.array("descent.shift", terms.n_inputs),
+            coef=self.array("descent.coef", terms.n_targets, terms.n_coef),
+            iterate=self.array("descent.iterate", terms.n_targets, terms.n_coef),
+            probe=self.array("descent.probe", 1, terms.n_coef),
+            curvature=float(record["curvature"]),
+            seed=int(record["seed"]),
+            steps=float(record["steps"]),
+            losses=tuple(self.array("descent.losses", record["n_losses"]).tolist()),
+            converged=bool(record["converged"]),
+        )
+
+    def _search(self, record: Header) -> Search:
+        degrees, n_alphas = np.array(record["degrees"], np.int64), record["n_alphas"]
+        return Search(
+            degrees=degrees,
+            alphas=self.array("search.alphas", n_alphas),
+            mse=self.array("search.mse", len(degrees), n_alphas),
+            mse_std=self.array("search.mse_std", len(degrees), n_alphas),
+        )
+
+    def _terms(self, record: Header) -> Terms:
+        terms = _terms(record)
         self._schema = self._schema or terms.schema
         if terms.schema != self._schema:
             raise ValueError("its parts do not have the same columns")
         return terms
 
 
-def _integers(record: Record, names: str) -> dict[str, Any]:
-    return {name: int(record[name]) for name in names.split()}
+def _objective(record: Header) -> Objective:
+    penalty = L2Penalty(tuple(map(float, record["alpha"])), bool(record["standardize"]))
+    return Objective(penalty, bool(record["fit_intercept"]))
 
 
-def _read_terms(record: Record) -> Terms:
-    features = tuple(record["features"])
-    targets = tuple(record["targets"])
+def _terms(record: Header) -> Terms:
+    features, targets = tuple(record["features"]), tuple(record["targets"])
+    levels = {name: _levels(record, name) for name in features if name in record["levels"]}
     degree = record["degree"]
-    stored = record["levels"]
-    levels = {
-        name: tuple(float(v["float"]) if isinstance(v, dict) else v for v in stored[name])
-        for name in features
-        if name in stored
-    }
-    named = features and targets and all(isinstance(name, str) for name in features + targets)
-    distinct = all(len(set(v)) == len(v) for v in (features, targets, *levels.values()))
-    sound_degree = type(degree) is int and 1 <= degree <= MAX_DEGREE
-    if not (named and distinct and sound_degree and len(levels) == len(stored)):
+    listed = [features, targets, *(each.labels for each in levels.values())]
+    are_names = features and targets and all(isinstance(name, str) for name in features + targets)
+    are_distinct = all(len(set(each)) == len(each) for each in listed)
+    is_degree = type(degree) is int and 1 <= degree <= MAX_DEGREE
+    if not (are_names and are_distinct and is_degree and len(levels) == len(record["levels"])):
         raise ValueError("its columns or degree are not valid")
-    categorical = {
-        name: labels if name in record["fixed"] else None for name, labels in levels.items()
-    }
-    schema = Schema(features, targets, bool(record["named"]), bool(record["flat"]), categorical)
-    return Terms(schema, degree, bool(record["interaction_only"]), levels)
+    schema = Schema(
+        features=features,
+        targets=targets,
+        named=bool(record["named"]),
+        flat=bool(record["flat"]),
+        categorical={
+            name: each.labels if each.is_declared else None for name, each in levels.items()
+        },
+    )
+    return Terms(schema, TermSpec(degree, bool(record["interaction_only"])), levels)
+
+
+def _levels(record: Header, name: str) -> Levels:
+    return Levels(
+        labels=_labels(record["levels"][name]),
+        order=_labels(record["orders"].get(name, ())),
+        is_declared=name in record["fixed"],
+        unseen=frozenset(_labels(record["unseen"].get(name, ()))),
+    )
+
+
+def _labels(stored: list[Any]) -> tuple[Label, ...]:
+    return tuple(float(label["float"]) if isinstance(label, dict) else label for label in stored)

@@ -198,7 +198,7 @@ def _stand_in(name: str, fields: str = "") -> type:
 
 
 # The private names in pickles of 0.1.0, whose modules are gone.
-_STAND_INS = {
+_STAND_INS: dict[str, dict[str, Any]] = {
     "estimators.base": {"Fit": _stand_in("Fit")},
     "linalg.dd": {"DD": _stand_in("DD")},
     "passes.epoch": {"Survey": _stand_in("Survey")},

@@ -6,6 +6,8 @@ high and low parts side by side, so that a tile updates consecutive cache lines.
 the next block, which hides the read from memory.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastlin.kernels.gram.levels import scatter_add
@@ -22,8 +24,32 @@ from fastlin.kernels.outer_tiles import OUTER_HEIGHT, OUTER_WIDTH, outer_tile, t
 from fastlin.kernels.packing.loads import LANES
 from fastlin.kernels.packing.pack import PackArgs, pack
 from fastlin.kernels.simd import address_of
-from fastlin.kernels.tiles import FAST_HEIGHT, PRECISE_HEIGHT, STRIP, fast_tile, precise_tile
+from fastlin.kernels.tiles import (
+    DIAGONAL,
+    FAST_HEIGHT,
+    PRECISE_HEIGHT,
+    STRIP,
+    fast_tile,
+    precise_tile,
+)
 from fastlin.kernels.vectors import UNDERFLOW, dot
+
+
+class Run(NamedTuple):
+    """A row of `runs`: tiles that multiply the terms `start:stop` by the same few columns."""
+
+    first_column: int
+    start: int
+    stop: int
+    is_outer: int  # whether the columns are those of an outer tile, rather than one strip
+
+
+class Fetch(NamedTuple):
+    """A row of `fetches`: what one tile prefetches of the next block of data."""
+
+    address: int  # for a block at row 0
+    row_stride: int
+    pace: int  # bytes for each step of the tile
 
 
 @kernel
@@ -42,7 +68,7 @@ def accumulate(
 ) -> int:
     """Add the rows `first:last` to `sums`, and return how many have a positive weight.
 
-    `passes.schedule` makes `runs` and `fetches`. `levels` and `pairs` are the indicators' tables.
+    `stats.schedule` makes `runs` and `fetches`. `levels` and `pairs` are the indicators' tables.
     """
     panel, count = args.panel, 0
     for top in range(first, last, args.block):
@@ -69,32 +95,38 @@ def _multiply(
     transposed: OutMatrix,
     sums: OutStack,
 ) -> None:
-    t, tallest = 0, PRECISE_HEIGHT if precise else FAST_HEIGHT
-    for run in range(len(runs)):
-        j, i, stop, outer = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3]
-        upcoming = address_of(panel) + (j + (OUTER_WIDTH if outer else STRIP)) * panel.strides[0]
-        if outer:
+    tallest = PRECISE_HEIGHT if precise else FAST_HEIGHT
+    n_fetched = 0
+    for k in range(len(runs)):
+        run = Run(first_column=runs[k, 0], start=runs[k, 1], stop=runs[k, 2], is_outer=runs[k, 3])
+        i, j = run.start, run.first_column
+        width = OUTER_WIDTH if run.is_outer else STRIP
+        next_strip = address_of(panel) + (j + width) * panel.strides[0]
+        if run.is_outer:
             transpose(panel, transposed, j, rows)
-        while i < stop:
-            ahead, pace = fetches[t, 0] + next_row * fetches[t, 1], fetches[t, 2]
-            if t + 1 < len(fetches):
-                t += 1
+        while i < run.stop:
+            entry = fetches[n_fetched]
+            fetch = Fetch(address=entry[0], row_stride=entry[1], pace=entry[2])
+            ahead, pace = fetch.address + next_row * fetch.row_stride, fetch.pace
+            if n_fetched + 1 < len(fetches):
+                n_fetched += 1
             else:  # the data is on its way, so fetch the next strip, which may lie beyond L2
-                ahead, pace = upcoming, 8
-                upcoming += pace * rows // LANES
-            if outer:
-                height = min(OUTER_HEIGHT, stop - i)
+                ahead, pace = next_strip, 8
+                next_strip += pace * rows // LANES
+            left = run.stop - i
+            if run.is_outer:
+                height = min(OUTER_HEIGHT, left)
                 outer_tile(panel, transposed, sums, i, j, height, rows, ahead, pace)
                 i += height
                 continue
             # A tile of height 1 cannot hide the FMA's latency, so avoid leaving one over.
-            height = (tallest + 1) // 2 if stop - i == tallest + 1 else min(tallest, stop - i)
+            height = (tallest + 1) // 2 if left == tallest + 1 else min(tallest, left)
             if precise:
                 precise_tile(panel, norms, sums, i, j, height, rows, ahead, pace)
             else:
-                height = 0 if i == j else height
+                height = DIAGONAL if i == j else height
                 fast_tile(panel, norms, sums, i, j, height, rows, ahead, pace)
-            i += height if height else STRIP
+            i += STRIP if height == DIAGONAL else height
 
 
 @inline
@@ -119,4 +151,5 @@ def _measure(args: PackArgs, rows: int, norms: OutVector, sums: OutStack) -> Non
         if norms[j] == 0.0:
             for r in range(rows):
                 lost |= term[r] != 0.0
-            sums[j // STRIP, j, j % STRIP] += UNDERFLOW * lost
+            if lost:
+                sums[min(j // STRIP, len(sums) - 1), j, j % STRIP] += UNDERFLOW

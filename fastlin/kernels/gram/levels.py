@@ -15,10 +15,14 @@ from fastlin.kernels.packing.pack import PackArgs
 @inline
 def scatter_add(args: PackArgs, rows: int, dense: OutStack, pairs: OutStack) -> None:
     """Add the packed rows, scaled by the roots of their weights, to their levels."""
-    panel, codes, n_first = args.panel, args.codes, len(dense) - len(pairs)
+    panel, codes = args.panel, args.codes
+    n_first = len(dense) - len(pairs)
     for r in range(rows):
-        at, root = np.uint64(args.visited[r]), (panel[0, r], 0.0)
-        for c in range(len(codes) if root[0] else 0):
+        if not panel[0, r]:
+            continue
+        at = np.uint64(args.visited[r])
+        root = panel[0, r], 0.0
+        for c in range(len(codes)):
             level = codes[c, at] - args.n_dense
             for j in range(args.n_packed):
                 _add(dense, level, j, multiply(root, (panel[j, r], 0.0)))
@@ -28,20 +32,21 @@ def scatter_add(args: PackArgs, rows: int, dense: OutStack, pairs: OutStack) -> 
 
 
 @kernel
-def reduce_levels(dense: Stack, pairs: Stack, n_dense: int, gram: OutStack) -> None:
-    """Add a thread's tables to both triangles of `gram`."""
+def reduce_levels(dense: Stack, pairs: Stack, n_dense: int, xtx: OutStack, xty: OutStack) -> None:
+    """Add a thread's tables to both triangles of `xtx`, and to `xty`."""
     n_levels, n_packed, _ = dense.shape
     for level in range(n_levels):
-        row = n_dense + level
-        _add_both(gram, row, row, (dense[level, 0, 0], dense[level, 0, 1]))
-        for j in range(n_packed):
-            column = j if j < n_dense else j + n_levels
-            _add_both(gram, row, column, (dense[level, j, 0], dense[level, j, 1]))
+        term = n_dense + level
+        _add_both(xtx, term, term, (dense[level, 0, 0], dense[level, 0, 1]))
+        for j in range(n_dense):
+            _add_both(xtx, term, j, (dense[level, j, 0], dense[level, j, 1]))
+        for j in range(n_dense, n_packed):
+            add_at(xty, j - n_dense, term, (dense[level, j, 0], dense[level, j, 1]))
     for k in range(len(pairs)):
-        row = n_dense + n_levels - len(pairs) + k
+        term = n_dense + n_levels - len(pairs) + k
         for other in range(pairs.shape[1]):
             if pairs[k, other, 0]:
-                _add_both(gram, row, n_dense + other, (pairs[k, other, 0], pairs[k, other, 1]))
+                _add_both(xtx, term, n_dense + other, (pairs[k, other, 0], pairs[k, other, 1]))
 
 
 @inline

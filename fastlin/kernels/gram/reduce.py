@@ -1,55 +1,54 @@
-"""From each thread's strips of sums to one symmetric matrix."""
+"""From each thread's strips of sums to X'X, X'y and y'y."""
 
 import numpy as np
 
-from fastlin.kernels.jit import Index, OutStack, Stack, Stacks, kernel, noinline
+from fastlin.kernels.jit import Index, OutStack, OutVector, Stacks, kernel, noinline
 from fastlin.kernels.linalg.double_double import add
 from fastlin.kernels.tiles import STRIP
-
-BAND = 16  # rows that are mirrored together, so that each write fills whole cache lines
+from fastlin.kernels.tuning import MIRRORED_ROWS
 
 
 @kernel
 def reduce_sums(
     sums: Stacks,
-    base: Stack,
     n_dense: int,
-    n_packed: int,
-    gram: OutStack,
+    xtx: OutStack,
+    xty: OutStack,
+    yty: OutStack,
     n_shares: int,
     first: int,
     last: int,
 ) -> None:
-    """Write `base` plus all the strips into zeros, for the shares `first:last` of the rows.
-
-    `base` may be empty. In both matrices, the indicators lie before the targets.
-    """
-    gap = gram.shape[1] - n_packed
-    for top in range(0, n_packed, BAND):
-        if first <= top // BAND % n_shares < last:
-            bottom = min(top + BAND, n_packed)
-            for j in range(top, bottom):
-                if j < n_dense:
-                    _fill_row(sums, base, gram, j, j, n_dense, j, np.int64(0))
-                    _fill_row(sums, base, gram, j, n_dense, n_packed, j, gap)
-                else:  # a target meets only itself
-                    _fill_row(sums, base, gram, j, j, j + 1, j + gap, gap)
-            for i in range(top, n_packed):
-                row = np.uint64(i if i < n_dense else i + gap)
-                for k in range(np.uint64(top), np.uint64(min(bottom, i, n_dense))):
-                    gram[0, row, k], gram[1, row, k] = gram[0, k, row], gram[1, k, row]
+    """Add every thread's strips to the totals, for the shares `first:last` of the dense terms."""
+    n_targets = yty.shape[1]
+    for top in range(0, n_dense, MIRRORED_ROWS):
+        if not first <= top // MIRRORED_ROWS % n_shares < last:
+            continue
+        bottom = min(top + MIRRORED_ROWS, n_dense)
+        for j in range(top, bottom):
+            _add_column(sums, j // STRIP, j, j, xtx[0, j, j:n_dense], xtx[1, j, j:n_dense])
+            for k in range(n_targets):
+                _add_column(sums, j // STRIP, j, n_dense + k, xty[0, k, j : j + 1], xty[1, k, j:])
+        for i in range(top, n_dense):
+            row = np.uint64(i)
+            for column in range(np.uint64(top), np.uint64(min(bottom, i))):
+                xtx[0, row, column] = xtx[0, column, row]
+                xtx[1, row, column] = xtx[1, column, row]
+    if first == 0:
+        targets_strip = (n_dense + STRIP - 1) // STRIP
+        for k in range(n_targets):
+            j = n_dense + k
+            _add_column(sums, min(j // STRIP, targets_strip), j, j, yty[0, k], yty[1, k])
 
 
 @noinline
-def _fill_row(
-    sums: Stacks, base: Stack, gram: OutStack, j: int, start: int, stop: int, row: int, skip: Index
+def _add_column(
+    sums: Stacks, strip: Index, j: Index, start: Index, high: OutVector, low: OutVector
 ) -> None:
-    """Write packed term `j` times the terms `start:stop`, to a row whose columns are `skip` on."""
-    high, low, lane = gram[0, row, skip:], gram[1, row, skip:], np.uint64(j % STRIP)
-    for i in range(np.uint64(start), np.uint64(stop if len(base) else 0)):
-        high[i], low[i] = base[0, row, skip:][i], base[1, row, skip:][i]
-    for part in range(len(sums)):
-        strip = sums[part, j // STRIP]
-        for i in range(np.uint64(start), np.uint64(stop)):
-            value = strip[i, lane], strip[i, lane + np.uint64(STRIP)]
-            high[i], low[i] = add((high[i], low[i]), value)
+    """Add the products of packed term `j` and as many terms from `start` on as fit."""
+    lane = np.uint64(j % STRIP)
+    for thread in range(len(sums)):
+        rows = sums[thread, strip, start:]
+        for i in range(np.uint64(len(high))):
+            product = rows[i, lane], rows[i, lane + np.uint64(STRIP)]
+            high[i], low[i] = add((high[i], low[i]), product)

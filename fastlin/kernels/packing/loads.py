@@ -38,8 +38,8 @@ class Job(NamedTuple):
     rows: Any
     columns: Any
     start: Any
-    stride: Any  # from row to row
-    across: Any  # from column to column
+    row_stride: Any
+    column_stride: Any
     offsets: Any  # of listed rows, from `start`
     ahead: Any  # how far on to prefetch, in the data or, going along listed rows, in `offsets`
     pace: Any  # how far the prefetch of unlisted rows moves for each row,
@@ -66,10 +66,14 @@ class _Load:
     """Emits one way to load. A step takes `ROW_STEP` rows of one column or of a pair."""
 
     def __init__(self, code: Code, job: Job, way: int, dtype: np.dtype, collapse: bool) -> None:
-        self.code, self.job, self.way, self.dtype, self.collapse = code, job, way, dtype, collapse
+        self.code = code
+        self.job = job
+        self.way = way
+        self.dtype = dtype
+        self.collapse = collapse
         self.count = 2 if way & PAIRS else 1
-        self.stride = dtype.itemsize if way & RUN else job.stride
-        self.across = dtype.itemsize if way & PAIRS else job.across
+        self.row_stride = dtype.itemsize if way & RUN else job.row_stride
+        self.column_stride = dtype.itemsize if way & PAIRS else job.column_stride
 
     def emit(self) -> None:
         code, job = self.code, self.job
@@ -101,7 +105,7 @@ class _Load:
         constants: list[tuple[Value, Value]],
         totals: dict[int, Variable],
     ) -> None:
-        cells = [row + j * self.across for row in rows]
+        cells = [row + j * self.column_stride for row in rows]
         for address in self._upcoming(r, j, cells):
             self.code.prefetch(address)
         for s in _STARTS:
@@ -119,7 +123,8 @@ class _Load:
         if self.way & LISTED and self.way & ALONG:  # later rows, side by side
             slots = job.offsets + job.ahead + (r + j % ROW_STEP) * 8
             return [
-                job.start + (slots + 8 * c).load(I64) + j * self.across for c in range(self.count)
+                job.start + (slots + 8 * c).load(I64) + j * self.column_stride
+                for c in range(self.count)
             ]
         if self.way & LISTED:
             return [cell + job.ahead for cell in cells]
@@ -133,7 +138,7 @@ class _Load:
         job = self.job
         if self.way & LISTED:
             return [job.start + (job.offsets + (r + s) * 8).load(I64) for s in range(ROW_STEP)]
-        return [job.start + (r + s) * self.stride for s in range(ROW_STEP)]
+        return [job.start + (r + s) * self.row_stride for s in range(ROW_STEP)]
 
     def _constants(self, j: Value) -> list[tuple[Value, Value]]:
         def at(vector: Value, c: int) -> Value:

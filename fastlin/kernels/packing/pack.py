@@ -22,19 +22,32 @@ from fastlin.kernels.tiles import ROW_STEP
 LEAD = 32  # listed rows are prefetched up to this many ahead
 SPARE = LEAD + ROW_STEP  # listed rows past a block, that those prefetches may look up
 LINE, PAGE = 64, 4096
+NO_LEVEL = 0  # the code of a row that sets no indicator
+
+
+class Strided(NamedTuple):
+    """A row of `PackArgs.arrays`: where one of the user's arrays lies. Distances are in bytes."""
+
+    address: int
+    row_stride: int
+    column_stride: int
+    n_columns: int
+    item_size: int
+    term: int  # the row of the panel that its first column goes to
+    loader: int  # the address of the function that reads its dtype
 
 
 class PackArgs(NamedTuple):
     """Where a chunk's values lie, how to turn them into terms, and one thread's room to do so."""
 
-    arrays: OutIndexTable  # address, row and column strides, width, item size, place, loader
+    arrays: OutIndexTable
     order: OutIndices  # the rows to visit, or empty for all of them in turn
     codes: OutIndexTable  # for each categorical column and row, the term that is 1
     shift: OutVector
-    products: OutIndexTable  # term, and the two terms that it is the product of
+    products: OutIndexTable  # a term, and the two terms that it is the product of
     n_dense: int  # ones, features and products
     n_packed: int  # those and the targets
-    weights: int  # the place of the weights, which is that of the ones if there are none
+    weights: int  # the panel's row of weights, which is that of the ones if there are none
     block: int  # rows in a panel
     panel: OutMatrix
     visited: OutIndices  # each panel row's row in the chunk. Plain blocks fill only the first
@@ -44,15 +57,18 @@ class PackArgs(NamedTuple):
 @inline
 def pack(args: PackArgs, top: int, rows: int) -> int:
     """Fill the panel with `rows` rows from position `top`. Return their padded count."""
-    panel, visited, order, padded = args.panel, args.visited, args.order, whole_steps(rows)
+    panel, visited = args.panel, args.visited
+    padded = whole_steps(rows)
     n_listed = padded + SPARE
-    if len(order):
-        upcoming = order[top : top + n_listed]  # past its end, stale rows are only prefetched
+    if len(args.order):
+        upcoming = args.order[top : top + n_listed]  # past its end, stale rows are only prefetched
         for r in range(len(upcoming)):
             visited[r] = upcoming[r]
-    else:
-        for r in range(n_listed if len(args.codes) or rows < padded else 1):
+    elif len(args.codes) or rows < padded:
+        for r in range(n_listed):
             visited[r] = top + r
+    else:
+        visited[0] = top
     for r in range(rows, padded):
         visited[r] = visited[0]
     for r in range(padded):
@@ -74,34 +90,36 @@ def read(
     args: PackArgs, arrays: IndexTable, shift: Vector, slopes: Vector, rows: int, collapse: bool
 ) -> None:
     """Give each array to its loader, for the rows that `pack` is visiting."""
-    padded, pitch = whole_steps(rows), args.panel.strides[0]
+    padded = whole_steps(rows)
+    pitch = args.panel.strides[0]
     listed = len(args.order) > 0 or rows < padded
-    for a in range(len(arrays)):
-        start, stride, across, width = arrays[a, 0], arrays[a, 1], arrays[a, 2], arrays[a, 3]
-        size, place, loader = arrays[a, 4], arrays[a, 5], arrays[a, 6]
+    for k in range(len(arrays)):
+        row = arrays[k]
+        array = Strided(row[0], row[1], row[2], row[3], row[4], row[5], row[6])
+        start = array.address
         if listed:
             for r in range(padded + SPARE):
-                args.offsets[r] = args.visited[r] * stride
+                args.offsets[r] = args.visited[r] * array.row_stride
         else:
-            start += args.visited[0] * stride
-        way, ahead, pace, sweep = _route(stride, across, width, size, padded, listed, collapse)
+            start += args.visited[0] * array.row_stride
+        way, ahead, pace, sweep = _route(array, padded, listed, collapse)
         job = Job(
             way=way,
             rows=padded,
-            columns=width,
+            columns=array.n_columns,
             start=start,
-            stride=stride,
-            across=across,
+            row_stride=array.row_stride,
+            column_stride=array.column_stride,
             offsets=address_of(args.offsets),
             ahead=ahead,
             pace=pace,
             sweep=sweep,
-            out=address_of(args.panel) + pitch * (1 if collapse else place),
+            out=address_of(args.panel) + pitch * (1 if collapse else array.term),
             pitch=pitch,
-            shift=address_of(shift) + 8 * place,
-            slopes=address_of(slopes) + 8 * place,
+            shift=address_of(shift) + 8 * array.term,
+            slopes=address_of(slopes) + 8 * array.term,
         )
-        invoke(loader, job)
+        invoke(array.loader, job)
 
 
 @inline
@@ -111,24 +129,29 @@ def whole_steps(rows: int) -> int:
 
 
 @inline
-def _route(
-    stride: int, across: int, width: int, size: int, rows: int, listed: bool, collapse: bool
-) -> tuple[int, int, int, int]:
+def _route(array: Strided, rows: int, listed: bool, collapse: bool) -> tuple[int, int, int, int]:
     """Return the way to load a layout, and the `ahead`, `pace` and `sweep` of its prefetch."""
-    if width == 1 or not 0 < across < stride:  # by column
-        way = LISTED if listed else RUN if stride == size else 0
-        if way == RUN and (width > 1 if collapse else 3 < width <= STREAMS):
-            return RUN + ALONG, 64 * stride, stride, across
+    down, across, width = array.row_stride, array.column_stride, array.n_columns
+    way = LISTED if listed else 0
+    if width == 1 or not 0 < across < down:  # by column
+        if not listed and down == array.item_size:
+            way = RUN
+            side_by_side = width > 1 if collapse else 3 < width <= STREAMS
+            if side_by_side:
+                return RUN + ALONG, 64 * down, down, across
         # The next column, or further down a short or lone one.
-        ahead = across if width > 1 and (listed or rows > 128) else 128 * stride
-        return way, ahead, stride, across
-    pairs = across == size and width % 2 == 0
-    way = LISTED * listed + PAIRS * pairs
-    if stride <= LINE:  # the next block, a part with each column
-        pace = stride * (1 + pairs) // width
-        return way, (LEAD if listed else rows) * stride, pace, rows * stride // width
+        ahead = across if width > 1 and (listed or rows > 128) else 128 * down
+        return way, ahead, down, across
+    columns_in_step = 1
+    if across == array.item_size and width % 2 == 0:
+        way += PAIRS
+        columns_in_step = 2
+    if down <= LINE:  # the next block, a part with each column
+        ahead = (LEAD if listed else rows) * down
+        return way, ahead, down * columns_in_step // width, rows * down // width
     if listed:
-        return way + ALONG, 8 * (LEAD if stride < PAGE // 4 else ROW_STEP), 0, 0
-    # Later rows, as one run of memory. The CPU follows rows of a page or more by itself.
-    ahead = max(ROW_STEP * stride, PAGE // 2) if stride < PAGE else 0
-    return way + ALONG, ahead, stride, ROW_STEP * across if ahead else across
+        return way + ALONG, 8 * (LEAD if down < PAGE // 4 else ROW_STEP), 0, 0
+    if down >= PAGE:  # the CPU follows rows of a page or more by itself
+        return way + ALONG, 0, down, across
+    # Later rows, as one run of memory.
+    return way + ALONG, max(ROW_STEP * down, PAGE // 2), down, ROW_STEP * across

@@ -2,99 +2,133 @@
 
 from __future__ import annotations
 
-import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fastlin.design.terms import Terms
 from fastlin.kernels.jit import Floats
-from fastlin.model.objective import Objective, Penalty, as_residuals
+from fastlin.linalg.double_double import DD
+from fastlin.model.fitted import FittedModel, SumsOfSquares, raw_coefficients
+from fastlin.model.objective import Objective
+from fastlin.model.penalty import Norm
 from fastlin.model.predictor import LinearPredictor
-from fastlin.solvers.descent.batches import DataSummary
+from fastlin.stats.summary import DataSummary
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Descent:
-    """Where gradient descent stands. Coefficients are of shifted terms, a row a target."""
+    """Where gradient descent stands. Coefficients are of shifted terms, with a row a target."""
 
-    survey: DataSummary
+    summary: DataSummary
     shift: Floats
     coef: Floats  # the model
-    iterate: Floats  # the online rule's latest step, which `coef` averages
-    probe: Floats
+    iterate: Floats  # averaged SGD's latest step, which `coef` averages
+    probe: Floats  # and its estimate of the steepest direction,
+    curvature: float = 0.0  # with the curvature along it
     seed: int
     steps: float = 0.0
-    curvature: float = 0.0
     losses: tuple[float, ...] = ()
     converged: bool = False
 
     @staticmethod
     def start(
-        survey: DataSummary, seed: int, shift: Floats | None = None, coef: Floats | None = None
+        summary: DataSummary, seed: int, shift: Floats | None = None, coef: Floats | None = None
     ) -> Descent:
         """Return the state at given coefficients, or at zero."""
-        terms = survey.terms
+        terms = summary.terms
         coef = np.zeros((terms.n_targets, terms.n_coef)) if coef is None else coef
-        shift = np.zeros_like(survey.spread.mean) if shift is None else shift
-        return Descent(survey, shift, coef, coef, np.zeros((1, terms.n_coef)), seed)
+        return Descent(
+            summary=summary,
+            shift=np.zeros(terms.n_inputs) if shift is None else shift,
+            coef=coef,
+            iterate=coef,
+            probe=np.zeros((1, terms.n_coef)),
+            seed=seed,
+        )
 
     @property
     def terms(self) -> Terms:
-        """The layout of the coefficients."""
-        return self.survey.terms
+        """The terms of the coefficients."""
+        return self.summary.terms
 
     @property
     def n_rows(self) -> int:
         """The rows of positive weight."""
-        return self.survey.n_rows
+        return self.summary.n_rows
 
     @property
     def n_dropped(self) -> int:
         """The rows left out for a missing value."""
-        return self.survey.n_dropped
+        return self.summary.n_dropped
 
     @property
-    def linear(self) -> LinearPredictor:
+    def predictor(self) -> LinearPredictor:
         """The model as a function."""
         return LinearPredictor(self.terms, self.shift, np.ascontiguousarray(self.coef))
 
-    def penalty(self, objective: Objective) -> Penalty:
-        """Return the objective's norm on these coefficients."""
-        return Penalty(
-            self.terms,
-            self.shift,
-            self.survey.spread.moved(-self.shift) if objective.standardize else None,
+    def norm(self, objective: Objective) -> Norm:
+        """Return the penalty's norm on these coefficients."""
+        return objective.penalty.norm(
+            self.terms, self.shift, lambda: self.summary.inputs.moved(-self.shift)
         )
 
-    def penalised(self, objective: Objective, rss: Floats, coef: Floats) -> float:
-        """Return the objective, summed over the targets."""
-        if not objective.alpha[0]:
+    def loss(self, objective: Objective, rss: Floats, coef: Floats) -> float:
+        """Return the objective of some coefficients, summed over the targets."""
+        if objective.penalty.is_zero:
             return float(rss.sum())
-        root = self.penalty(objective).root(as_residuals(self.terms, coef)).hi
-        return float(rss.sum() + objective.alpha[0] * (root**2).sum())
+        penalty = objective.penalty.alpha_of(0) * self.norm(objective).squared(coef).sum()
+        return float(rss.sum() + penalty)
 
-    def moved(self, survey: DataSummary, shift: Floats) -> Descent:
+    def moved(self, summary: DataSummary, shift: Floats) -> Descent:
         """Return the same functions, over terms with more levels or another shift."""
-        result = copy.copy(self)
-        result.survey, result.shift = survey, shift
-        if survey.terms is not self.terms:
-            result.coef, result.iterate, result.probe = (
-                relaid(rows, self.terms, survey.terms)
-                for rows in (self.coef, self.iterate, self.probe)
-            )
-        if (shift != self.shift).any():
-            change, n = survey.terms.shifting(shift, self.shift), survey.terms.n_coef
-            result.coef, result.iterate = (
-                change.back(as_residuals(survey.terms, rows)).hi[:, :n]
-                for rows in (result.coef, result.iterate)
-            )
-        return result
+        terms = summary.terms
+
+        def moved_model(rows: Floats) -> Floats:
+            rows = with_more_levels(rows, self.terms, terms)
+            if (shift == self.shift).all():
+                return rows
+            target_offsets = (self.shift - shift)[terms.n_numeric :]
+            coef = DD.of(rows).plus_first_column(target_offsets)
+            return terms.shifting(shift, self.shift).back(coef).hi
+
+        return replace(
+            self,
+            summary=summary,
+            shift=shift,
+            coef=moved_model(self.coef),
+            iterate=moved_model(self.iterate),
+            probe=with_more_levels(self.probe, self.terms, terms),
+        )
+
+    def model(self, objective: Objective, measured: SumsOfSquares | None = None) -> FittedModel:
+        """Return the model, with each reference level's coefficient moved into the constant."""
+        terms, coef = self.terms, self.coef.copy()
+        references = objective.references(terms)
+        constant = [0]
+        if references and not objective.fit_intercept:
+            constant = list(next(iter(terms.indicators.values())).values())
+        for name in references:
+            levels = list(terms.indicators[name].values())
+            of_reference = coef[:, levels[:1]]
+            coef[:, constant] += of_reference
+            coef[:, levels] -= of_reference
+        return FittedModel(
+            objective=objective,
+            terms=terms,
+            shift=self.shift,
+            coef=DD.of(coef),
+            raw=raw_coefficients(objective, terms, self.shift, DD.of(coef)),
+            references=references,
+            n_rows=self.n_rows,
+            n_dropped=self.n_dropped,
+            measured=measured,
+        )
 
 
-def relaid(rows: Floats, old: Terms, new: Terms) -> Floats:
-    """Return rows of coefficients in a layout with more levels, which start at zero."""
+def with_more_levels(rows: Floats, old: Terms, new: Terms) -> Floats:
+    """Return rows of coefficients over terms with more levels, which start at zero."""
     if new is old:
         return rows[:, : new.n_coef]
-    positions = new.positions_in(old)[: new.n_coef]
+    positions = new.positions_in(old)
     return np.where(positions >= 0, rows[:, positions], 0.0)

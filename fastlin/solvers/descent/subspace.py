@@ -1,193 +1,133 @@
-"""Gradient descent that needs no tuning.
+"""Sequential subspace optimisation (SESOP): `w += S t`, for the `t` that minimises the objective.
 
-The mini-batches only propose a direction. The same read also measures the objective, its gradient,
-and the curvature along the gradient and the last proposal. Each epoch then ends with the exact
-minimum over those two directions and the last few steps, so no step size has to be right.
+`S` holds the preconditioned gradient, a direction that the mini-batches propose, and the last few
+steps. One read measures the objective, its gradient, and the Hessian times the new directions. So
+the minimum over `S` is exact, and no step size has to be right.
 """
 
-import functools
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.kernels import descent as kernels
+from fastlin.design.operator import NormalProduct
 from fastlin.kernels.jit import Floats
-from fastlin.linalg.double_double import DD
-from fastlin.model.objective import Objective, Penalty
-from fastlin.runtime import threads
-from fastlin.solvers.descent import batches as epoch
-from fastlin.solvers.descent.batches import Batching, DataSummary
+from fastlin.model.objective import Objective
+from fastlin.solvers.descent.batches import Batching
+from fastlin.solvers.descent.preconditioner import Preconditioner
+from fastlin.solvers.descent.proposals import propose
 from fastlin.sources.source import Source
-from fastlin.stats.mean_variance import TOO_LARGE, MeanVariance, describe
+from fastlin.stats.summary import DataSummary
 
 MEMORY = 10  # past steps to minimise over
-NOISE = 1e-13  # in a gradient, as a share of the terms that make a prediction
+LEAST_CURVATURE = 1e-16  # relative to a term's own. Float64 can follow no flatter valley
+NOISE = 1e-15  # in a gradient, as a share of the terms that make a prediction
 
 
-class _Read(NamedTuple):
-    """What one read of the data gives."""
+class _Point(NamedTuple):
+    """Coefficients, with the objective there and half its gradient."""
 
-    gradients: Floats  # of each vector
-    squares: Floats  # the models' squared errors
-    proposals: Floats
-
-    def merged(self, other: "_Read") -> "_Read":
-        return _Read(*map(np.add, self, other))
+    coef: Floats
+    gradient: Floats
+    loss: Floats
 
 
 class SubspaceDescent:
     """The state between epochs. Arrays have a row for each target, over the shifted terms."""
 
     def __init__(
-        self, source: Source, survey: DataSummary, objective: Objective, batching: Batching
+        self, source: Source, summary: DataSummary, objective: Objective, batching: Batching
     ) -> None:
-        terms, spread = survey.terms, survey.spread
-        spread.require_range(terms.input_names)
-        self.source, self.survey, self.batching, self.terms = source, survey, batching, terms
-        self.alpha, self.shift, self.weight = objective.alpha[0], spread.mean, spread.weight
-        standardized = spread.moved(-self.shift) if objective.standardize else None
-        self.penalty = Penalty(terms, self.shift, standardized)
-        k, n = terms.n_targets, terms.n_coef
+        terms, inputs = summary.terms, summary.inputs
+        inputs.require_range(terms.input_names)
+        self.source = source
+        self.summary = summary
+        self.batching = batching
+        self.alpha = objective.penalty.alpha_of(0)
+        self.shift = inputs.mean
+        self.norm = objective.penalty.norm(terms, self.shift, lambda: inputs.moved(-inputs.mean))
 
-        self.coef, self.proposal = np.zeros((2, k, n))
-        self.constraint = None
-        if not objective.fit_intercept:  # the fit's value at the origin stays zero
-            self.coef[:, 0] = -self.shift[terms.n_numeric :]
-            origin = self.penalty.origin - self.shift
-            self.constraint = terms.powers(origin[: terms.n_numeric])[:n]
-            self.constraint[terms.n_dense :] = 0.0
-        self.means, self.inverse, self.diagonal = np.zeros((3, n))
-        first = self._read(kernels.SUMS, np.vstack([self.coef, np.eye(1, n)]), 0)
-        self.gradient, self.initial = first.gradients[:k], first.squares
-        self._choose_scales(first.gradients[k] / self.weight)
-        # The two new directions and the past steps, and then the Hessian times each.
-        self.span = np.zeros((2, k, 2 + MEMORY, n))
-        self.last_good = self.coef, self.gradient, self.initial
+        coef = np.zeros((terms.n_targets, terms.n_coef))
+        if not objective.fit_intercept:  # the fit's value at the origin is zero, and stays so
+            coef[:, 0] = -self.shift[terms.n_numeric :]
+        empty = NormalProduct.empty(terms, self.shift, coef, others=np.eye(1, terms.n_coef))
+        first = source.accumulate(lambda _: empty) or empty
+        means = first.sums[-1] / inputs.weight
+        self.preconditioner = Preconditioner(source, summary, objective, self.norm, means)
+        self.point = _Point(coef, first.sums[:-1], first.rss)
+        self.last_measured = self.point
+        self.proposal = np.zeros_like(coef)
+        # The two new directions and then the past steps, and the Hessian times each.
+        self.directions, self.hessian_products = np.zeros((2, len(coef), 2 + MEMORY, terms.n_coef))
 
-    def epoch(self, number: int) -> tuple[Floats, Floats]:
-        """Run an epoch. Return each target's objective as it began, and as it ended."""
-        downhill = self._feasible(self._precondition(self.gradient / self.weight))
-        vectors = np.concatenate([self.coef, downhill, self.proposal])
-        read = self._read(kernels.PROPOSE, np.concatenate([vectors, 0 * self.coef]), number)
-        products = read.gradients[: len(vectors)] + self._penalty_gradient(vectors)
-        gradient, *measured = products.reshape(3, *self.coef.shape)
-        gradient, loss = self._unless_worse(gradient, read.squares + self.penalties())
+    def epoch(self, number: int) -> Floats:
+        """Take a step. Return each target's objective before it, as this read measured that."""
+        downhill = self._downhill()
+        vectors = np.concatenate([self.point.coef, downhill, self.proposal])
+        read = propose(
+            self.source, self.summary, self.preconditioner, self.batching, vectors, number
+        )
+        products = read.products + self._penalty_gradient(vectors)
+        gradient, of_downhill, of_proposal = np.split(products, 3)
+        start = self._unless_worse(_Point(self.point.coef, gradient, read.rss + self.penalties()))
 
-        directions, bends = self.span
-        directions[:, 0], directions[:, 1] = downhill, self.proposal
-        bends[:, 0], bends[:, 1] = measured
-        step, bend = latest = (_minimise(directions, bends, gradient) @ self.span)[:, :, 0]
-        self.span[:, :, 3:], self.span[:, :, 2] = self.span[:, :, 2:-1], latest
-        self.coef, self.gradient = self.coef + step, gradient + bend
-        self.proposal = self._feasible(np.where(np.isfinite(read.proposals), read.proposals, 0.0))
-        return loss, np.maximum(loss + ((2 * gradient + bend) * step).sum(axis=1), 0.0)
+        directions, hessian_products = self.directions, self.hessian_products
+        directions[:, 0], hessian_products[:, 0] = downhill, of_downhill
+        directions[:, 1], hessian_products[:, 1] = self.proposal, of_proposal
+        distances = _minimise(directions, hessian_products, start.gradient)
+        step, of_step = (distances @ directions)[:, 0], (distances @ hessian_products)[:, 0]
+        for past, latest in ((directions, step), (hessian_products, of_step)):
+            past[:, 3:] = past[:, 2:-1]
+            past[:, 2] = latest
+        change = ((2 * start.gradient + of_step) * step).sum(axis=1)
+        loss = np.maximum(start.loss + change, 0.0)
+        self.point = _Point(start.coef + step, start.gradient + of_step, loss)
+        proposal = np.where(np.isfinite(read.proposals), read.proposals, 0.0)
+        self.proposal = self.preconditioner.feasible(proposal)
+        return start.loss
 
-    def is_flat(self, loss: Floats, tol: float) -> bool:
-        """Tell whether the gradient leaves no room for a long, shallow valley.
+    def is_optimal(self, tol: float) -> bool:
+        """Tell whether the gradient proves the objective to be within `tol` of its minimum.
 
-        Between nearly equal columns, the objective can fall far although no epoch moves it. Such a
-        valley shows only once the gradient along everything else is smaller than its own.
+        The objective can fall by at most `g'Pg / c`, where `c` is the least curvature. Between
+        nearly equal columns, it falls far although no epoch seems to move it.
         """
-        gradient = self.gradient / self.weight
-        steepness = (self._feasible(self._precondition(gradient)) * gradient).sum(axis=1)
-        least_curvature = max((self.diagonal * self.inverse)[1:].min(initial=1.0), 100 * tol)
-        rounding = NOISE**2 * (self.coef**2 / self.inverse).sum(axis=1)
-        return bool((steepness <= tol * least_curvature * loss / self.weight + rounding).all())
+        weight, preconditioner = self.summary.inputs.weight, self.preconditioner
+        slope = (self._downhill() * self.point.gradient).sum(axis=1) / weight
+        curvature = max(preconditioner.least_curvature, LEAST_CURVATURE)
+        rounding = NOISE**2 * (self.point.coef**2 / preconditioner.inverse_variance).sum(axis=1)
+        return bool((slope <= tol * curvature * self.point.loss / weight + rounding).all())
 
     def penalties(self) -> Floats:
         """Return the penalty's part of each target's objective."""
-        return (self._penalty_gradient(self.coef) * self.coef).sum(axis=1)
+        return (self._penalty_gradient(self.point.coef) * self.point.coef).sum(axis=1)
 
-    def _unless_worse(self, gradient: Floats, loss: Floats) -> tuple[Floats, Floats]:
+    def _downhill(self) -> Floats:
+        gradient = self.point.gradient / self.summary.inputs.weight
+        return self.preconditioner.feasible(self.preconditioner.apply(gradient))
+
+    def _unless_worse(self, point: _Point) -> _Point:
         """Go back if the objective rose: rounding has spoilt the past steps' curvature."""
-        old_coef, old_gradient, old_loss = self.last_good
-        if (rose := ~(loss <= old_loss * (1 + 1e-13))).any():
-            self.coef[rose] = old_coef[rose]
-            gradient[rose] = old_gradient[rose]
-            loss[rose] = old_loss[rose]
-            self.span[:, rose] = 0.0
-        self.last_good = self.coef, gradient, loss
-        return gradient, loss
-
-    def _read(self, rule: int, vectors: Floats, number: int) -> _Read:
-        terms, shift, batching = self.terms, self.shift, self.batching
-        if rule == kernels.SUMS:
-            batching = Batching(epoch.LONGEST_BLOCK, False, 0)
-        scales = self.inverse, self.diagonal, self.means
-        settings = batching.size, self.survey.n_rows / self.weight, vectors, *scales
-
-        cost = epoch.row_cost(terms, len(vectors)) * self.survey.n_rows
-
-        def work(part: Source) -> _Read:
-            walks = [
-                epoch.new_walk(rule, terms, *settings) for _ in range(threads.worthwhile(cost))
-            ]
-            for c, chunk in enumerate(part):
-                for window in batching.windows(chunk, number, part.index, c):
-                    epoch.run(walks, window, terms, shift)
-                if not all(np.isfinite(walk.squares).all() for walk in walks):
-                    chunk.refuse(TOO_LARGE)
-            n = terms.n_coef
-            reads = (_Read(w.gradients[:, :n], w.squares, w.average[:, :n]) for w in walks)
-            return functools.reduce(_Read.merged, reads)
-
-        return self.source.reduce(work, _Read.merged)
-
-    def _choose_scales(self, means: Floats) -> None:
-        terms, variance = self.terms, means * (1 - means)  # which is right for the indicators
-        variance[1 : terms.n_dense] = self._monomials().variance[: terms.n_dense - 1]
-        # A constant column matters only if it has to stand in for the intercept. Make that cheap.
-        size = terms.powers(self.shift[: terms.n_numeric])[: terms.n_coef] ** 2
-        variance = np.where(variance > 1e-30 * size, variance, np.where(size > 0, 1e-6 * size, 1.0))
-        to_shifted = terms.shifting(self.penalty.origin, self.shift).absolute()
-        penalty = to_shifted.of_terms(DD.of(self.penalty.scale)).hi[0, : terms.n_coef] ** 2
-        relative = variance[1:] / penalty[1:]
-        if self.survey.n_rows < terms.n_coef and relative.max() < 1e4 * np.median(relative):
-            # One common scale keeps the steps in the row space.
-            variance[1:] = relative.mean() * penalty[1:]
-        self.diagonal = self.alpha / self.weight * penalty
-        self.means, self.inverse = means, 1 / (variance + self.diagonal)
-        self.means[0], self.inverse[0] = 0.0, 1.0
-
-    def _monomials(self) -> MeanVariance:
-        terms, shift = self.terms, self.shift
-        if terms.degree == 1:
-            return self.survey.spread
-
-        def work(part: Source, spread: MeanVariance | None) -> MeanVariance | None:
-            for chunk in part:
-                found = describe(chunk, terms, shift)
-                spread = spread.pooled(found) if spread else found
-            return spread
-
-        spread = self.source.extend(work, MeanVariance.pooled, None)
-        assert spread
-        return spread
-
-    def _precondition(self, gradients: Floats) -> Floats:
-        steps = (gradients - gradients[:, :1] * self.means) * self.inverse
-        steps[:, 0] -= (steps * self.means).sum(axis=1)
-        return steps
-
-    def _feasible(self, directions: Floats) -> Floats:
-        if self.constraint is None:
-            return directions
-        normal = self._precondition(self.constraint[None])
-        normal /= (normal * self.constraint).sum()
-        for _ in range(2):  # the second round removes the first one's rounding
-            directions = directions - (directions * self.constraint).sum(1, keepdims=True) * normal
-        return directions
+        last = self.last_measured
+        has_risen = ~(point.loss <= last.loss * (1 + 1e-13))
+        if has_risen.any():
+            point = _Point(
+                coef=np.where(has_risen[:, None], last.coef, point.coef),
+                gradient=np.where(has_risen[:, None], last.gradient, point.gradient),
+                loss=np.where(has_risen, last.loss, point.loss),
+            )
+            self.directions[has_risen] = self.hessian_products[has_risen] = 0.0
+        self.last_measured = point
+        return point
 
     def _penalty_gradient(self, vectors: Floats) -> Floats:
-        if not self.alpha or self.terms.degree == 1:
-            return self.alpha * self.penalty.scale[: self.terms.n_coef] ** 2 * vectors
-        padded = np.pad(vectors, ((0, 0), (0, self.terms.n_targets)))
-        return self.alpha * self.penalty.gradient(DD.of(padded)).hi[:, : self.terms.n_coef]
+        return self.alpha * self.norm.gradient(vectors) if self.alpha else np.zeros_like(vectors)
 
 
-def _minimise(directions: Floats, bends: Floats, gradient: Floats) -> Floats:
+def _minimise(directions: Floats, hessian_products: Floats, gradient: Floats) -> Floats:
     """Return how far to go along each direction, for the minimum of a quadratic over their span."""
-    curvature = directions @ bends.mT
+    curvature = directions @ hessian_products.mT
     diagonal = curvature.diagonal(axis1=1, axis2=2)[:, None]
     scale = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
     values, vectors = np.linalg.eigh(curvature * scale * scale.mT)

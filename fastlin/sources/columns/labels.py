@@ -95,7 +95,8 @@ def _encode_dictionary(encoded: Column) -> tuple[Array, list[Any]]:
     """Join the pieces of a dictionary column. Pieces that share a dictionary read it once."""
     import pyarrow as pa
 
-    all_indices, labels = [np.empty(0, np.int64)], []
+    all_indices = [np.empty(0, np.int64)]
+    labels: list[Any] = []
     for dictionary, run in itertools.groupby(pieces(encoded), _Shared):
         given = pa.chunked_array([piece.indices for piece in run])
         indices = given.cast(pa.int64()).fill_null(-1).to_numpy()

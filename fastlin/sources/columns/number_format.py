@@ -77,7 +77,7 @@ class NumberFormat:
             self._decide(texts, place)
         numbers, findings = {}, []
         for name, column in columns.items():
-            text = texts.get(name, column)
+            text: Column = texts.get(name, column)
             if name in texts:
                 numbers[name] = self._parse(name, text, place)
                 if numbers[name].null_count == text.null_count:

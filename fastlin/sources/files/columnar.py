@@ -7,12 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from fastlin.kernels.tuning import PARQUET_CELLS
 from fastlin.sources.chunk import batch_rows
 from fastlin.sources.place import Place
 from fastlin.sources.tables.arrow import arrow_table, gathered, pandas_categoricals
 from fastlin.sources.tables.table import Table
 
-BATCH_CELLS = 1 << 21
 LEAST_BATCH_ROWS = 1024
 
 
@@ -32,7 +32,7 @@ def open_parquet(path: Path, place: Place) -> Table:
         schema = file.schema_arrow
 
     def batches(names: list[str]) -> Iterator[Any]:
-        size = max(LEAST_BATCH_ROWS, batch_rows(len(names), BATCH_CELLS))
+        size = max(LEAST_BATCH_ROWS, batch_rows(len(names), PARQUET_CELLS))
         return file.iter_batches(size, columns=names)
 
     table = arrow_table(schema, batches, place)

@@ -6,12 +6,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from fastlin.kernels import tuning
 from fastlin.sources.files.compression import Stream
 from fastlin.sources.place import Place
 from fastlin.sources.tables.arrow import open_table
 from fastlin.sources.tables.table import Table
-
-BLOCK = 8 << 20  # bytes
 
 
 def tables(stream: Stream, n_rows: int | None, place: Place) -> Iterator[Table]:
@@ -30,7 +29,7 @@ def tables(stream: Stream, n_rows: int | None, place: Place) -> Iterator[Table]:
 
 def _blocks(stream: Stream) -> Iterator[bytes]:
     rest = stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
-    while more := stream.read(BLOCK):
+    while more := stream.read(tuning.TEXT_BYTES):
         text, _, rest = (rest + more).rpartition(b"\n")
         if text.strip():
             yield text

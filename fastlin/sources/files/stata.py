@@ -18,4 +18,4 @@ def open_table(path: Path, place: Place) -> Table:
         raise place.error(f"cannot be read as a Stata file: {error}") from None
     # pandas stores its own index as a first column of this name.
     has_index = frame.columns[:1].tolist() == ["index"] and frame["index"].dtype.kind != "f"
-    return open_frame(frame, place)._replace(index={"index"} if has_index else ())
+    return open_frame(frame, place)._replace(index_columns={"index"} if has_index else ())

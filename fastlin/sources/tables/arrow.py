@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
+from fastlin.kernels.tuning import SMALL_CELLS
 from fastlin.sources.columns.column import Column, pieces
 from fastlin.sources.libraries import is_table
 from fastlin.sources.place import Place
-from fastlin.sources.tables.table import SMALL_CELLS, Table, reading, stored_index
+from fastlin.sources.tables.table import Table, reading, stored_index
 
 
 def open_table(table: Any, place: Place) -> Table:
@@ -43,7 +44,8 @@ def arrow_table(
         read=reading(batches, column, place),
         place=place,
         categorical=dictionaries,
-        index=stored_index(schema.names) | {name for name in index if isinstance(name, str)},
+        index_columns=stored_index(schema.names)
+        | {name for name in index if isinstance(name, str)},
     )
 
 

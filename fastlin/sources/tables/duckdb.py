@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from fastlin.kernels.tuning import QUERY_ROWS
 from fastlin.sources.libraries import require_version
 from fastlin.sources.place import Place
 from fastlin.sources.tables.arrow import arrow_table
-from fastlin.sources.tables.table import BATCH_ROWS, Table
+from fastlin.sources.tables.table import Table
 
 
 def open_query(query: Any, place: Place) -> Table:
@@ -16,7 +17,7 @@ def open_query(query: Any, place: Place) -> Table:
 
     def batches(names: list[str]) -> Any:
         quoted = ['"{}"'.format(name.replace('"', '""')) for name in names]
-        return query.project(", ".join(quoted)).to_arrow_reader(BATCH_ROWS)
+        return query.project(", ".join(quoted)).to_arrow_reader(QUERY_ROWS)
 
     types = zip(query.columns, query.types, strict=True)
     enums = [name for name, kind in types if kind.id == "enum"]

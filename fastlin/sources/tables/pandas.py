@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from fastlin.errors import DataTypeError
+from fastlin.kernels.tuning import SMALL_CELLS
 from fastlin.sources.chunk import Array
 from fastlin.sources.columns.column import READABLE, Column
 from fastlin.sources.columns.labels import to_arrow
 from fastlin.sources.place import Place
-from fastlin.sources.tables.table import SMALL_CELLS, Batch, Table
+from fastlin.sources.tables.table import Batch, Table
 
 
 def open_frame(frame: Any, place: Place) -> Table:

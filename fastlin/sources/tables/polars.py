@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
+from fastlin.kernels.tuning import QUERY_ROWS, SMALL_CELLS
 from fastlin.runtime.fork import polars_is_safe
 from fastlin.sources.chunk import Array
 from fastlin.sources.columns.column import Column
 from fastlin.sources.columns.labels import to_arrow
 from fastlin.sources.libraries import require_version
 from fastlin.sources.place import Place
-from fastlin.sources.tables.table import BATCH_ROWS, SMALL_CELLS, Table, reading, stored_index
+from fastlin.sources.tables.table import Table, reading, stored_index
 
 
 def open_frame(frame: Any, place: Place) -> Table:
@@ -24,7 +25,7 @@ def open_frame(frame: Any, place: Place) -> Table:
             return [frame]
         require_version(pl, "1.37.1", "can end a stream of rows early, with no error")
         selected = frame.select(pl.nth([position[name] for name in names]))
-        return selected.collect_batches(chunk_size=BATCH_ROWS)
+        return selected.collect_batches(chunk_size=QUERY_ROWS)
 
     def matrix() -> Array | None:
         dtypes = set(types.dtypes())
@@ -37,7 +38,7 @@ def open_frame(frame: Any, place: Place) -> Table:
         read=reading(pieces, lambda piece, name: column(piece.get_column(name)), place),
         place=place,
         categorical={name for name, dtype in types.items() if dtype in (pl.Categorical, pl.Enum)},
-        index=stored_index(types),
+        index_columns=stored_index(types),
         matrix=matrix,
     )
 

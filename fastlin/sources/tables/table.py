@@ -9,9 +9,6 @@ from fastlin.sources.chunk import Array
 from fastlin.sources.columns.column import Column
 from fastlin.sources.place import Place
 
-BATCH_ROWS = 1 << 16  # asked of a query at a time
-SMALL_CELLS = 1 << 18  # copying this many costs less than describing each column
-
 
 class Batch(NamedTuple):
     """Some rows of some columns."""
@@ -32,7 +29,7 @@ class Table(NamedTuple):
     read: Read
     place: Place
     categorical: Collection[str] = ()  # the columns whose own type is categorical
-    index: Collection[str] = ()  # stored row labels, which are read only if they are named
+    index_columns: Collection[str] = ()  # stored row labels, which are read only if they are named
     named: bool = True  # if not, the names are x0, x1, ...
     matrix: Callable[[], Array | None] = lambda: None  # all the columns, if they are one array
     estimate_rows: Callable[[], int] = lambda: 0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.errors import DataError, option
-from fastlin.kernels import csv_rows
+from fastlin.kernels import csv_rows, tuning
 from fastlin.kernels.csv_rows import Checked, RowRules
 from fastlin.kernels.jit import Ints
 from fastlin.sources.chunk import Array, batch_rows
@@ -15,8 +15,6 @@ from fastlin.sources.files.csv import footer
 from fastlin.sources.files.csv.layout import Layout
 from fastlin.sources.place import Place
 
-FIRST_BLOCK = 1 << 20  # bytes. It is short, so that the kernels soon have rows
-BLOCK = 12 << 20
 FIELD_BYTES = 10  # on average
 
 
@@ -66,7 +64,7 @@ class BlockReader:
             n_earlier, self.n_rows = self.n_rows, self.n_rows + checked.n_rows
             self._require_sound(checked, size, is_last)
             if checked.n_rows:
-                text = b"".join([b"-", newline, memoryview(buffer[: checked.bytes_kept])])
+                text = b"".join([b"-", newline, buffer.data[: checked.bytes_kept]])
                 rows = slice(checked.n_rows)
                 block = Block(text, lines[rows].copy(), empty_before[rows].copy(), n_earlier)
                 if is_last and self.limit is None and footer.is_total(text, layout):
@@ -81,7 +79,7 @@ class BlockReader:
         What the check leaves unused starts the next. The last bytes are held back until the end of
         the file is known, as they may be notes.
         """
-        held_back, rest, buffer = BLOCK >> 9, self.head, np.empty(0, np.uint8)
+        held_back, rest, buffer = tuning.TEXT_BYTES >> 9, self.head, np.empty(0, np.uint8)
         wanted = held_back
         while True:
             room = len(rest) + wanted + csv_rows.WORD + 1
@@ -120,8 +118,8 @@ class BlockReader:
     def _block_size(self) -> int:
         """Cut a short file finely, so that reading and parsing overlap, and a wide one coarsely."""
         n_fields, file_size = len(self.layout.fields), self.stream.file_size
-        usual = min(BLOCK, max(BLOCK // 3, file_size // 16))
-        wide = min(4 * BLOCK, FIELD_BYTES * n_fields * batch_rows(n_fields, 0))
+        usual = min(tuning.TEXT_BYTES, max(tuning.TEXT_BYTES // 3, file_size // 16))
+        wide = min(4 * tuning.TEXT_BYTES, FIELD_BYTES * n_fields * batch_rows(n_fields, 0))
         return min(max(usual, wide), 4 * file_size + 4096)
 
     def _require_sound(self, checked: Checked, size: int, is_last: bool) -> None:
@@ -140,11 +138,11 @@ class BlockReader:
                 "A quote inside a value must be doubled"
             )
         elif checked.verdict == csv_rows.OPEN_QUOTE and (
-            is_last or size - checked.bytes_used > BLOCK
+            is_last or size - checked.bytes_used > tuning.TEXT_BYTES
         ):
             cause = "a quote is unclosed"
-        elif size - checked.bytes_used > BLOCK:
-            cause = f"the row is longer than {BLOCK >> 20} MB"
+        elif size - checked.bytes_used > tuning.TEXT_BYTES:
+            cause = f"the row is longer than {tuning.TEXT_BYTES >> 20} MB"
         else:
             return
         if self.n_rows:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from fastlin.errors import DataError
+from fastlin.kernels import tuning
 from fastlin.runtime.threads import read_ahead
 from fastlin.sources.columns.column import Column, is_arrow
 from fastlin.sources.columns.missing import DEFAULT_NA
@@ -16,7 +17,6 @@ from fastlin.sources.columns.not_numbers import NotNumbersError
 from fastlin.sources.columns.number_format import NumberFormat
 from fastlin.sources.columns.number_grammar import is_number
 from fastlin.sources.files.compression import Stream
-from fastlin.sources.files.csv import blocks
 from fastlin.sources.files.csv.blocks import Block, BlockReader, end_of_table_hint
 from fastlin.sources.files.csv.decimal_marks import DecimalMarks
 from fastlin.sources.files.csv.labels import LabelColumn, not_utf8
@@ -69,7 +69,7 @@ class CsvFile:
             names=names,
             read=self.read,
             place=self.place,
-            index=stored_index(names),
+            index_columns=stored_index(names),
             estimate_rows=self.blocks.estimate_rows,
         )
 
@@ -197,10 +197,10 @@ class CsvFile:
 def _read_head(stream: Stream) -> tuple[bytes, int]:
     """Return a file's start, with its header however wide, and the length of its whole lines."""
     head = b""
-    while len(more := stream.read(blocks.FIRST_BLOCK)) == blocks.FIRST_BLOCK:
+    while len(more := stream.read(tuning.FIRST_TEXT_BYTES)) == tuning.FIRST_TEXT_BYTES:
         head += more
         n_whole = head.rfind(b"\n") + 1 or head.rfind(b"\r") + 1
-        if n_whole or len(head) > blocks.BLOCK:
+        if n_whole or len(head) > tuning.TEXT_BYTES:
             bom = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
             return head[bom:], (n_whole or len(head)) - bom
     head = (head + more).removeprefix(codecs.BOM_UTF8)

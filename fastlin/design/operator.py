@@ -1,0 +1,80 @@
+"""The product X'W(Xv), which is all that an iterative solver needs of the data."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastlin.design.packer import Packer, panel_pitch, round_up
+from fastlin.design.terms import Terms
+from fastlin.errors import TOO_LARGE
+from fastlin.kernels import tuning
+from fastlin.kernels.jit import Floats
+from fastlin.kernels.normal_product import Product, normal_product
+from fastlin.kernels.tiles import STRIP
+from fastlin.runtime import threads
+from fastlin.runtime.memory import private_zeros
+from fastlin.sources.chunk import Chunk
+
+
+@dataclass(frozen=True, eq=False)
+class NormalProduct:
+    """X'W(Xv - y) for a model of each target, then X'W(Xv) for other vectors, on some rows."""
+
+    terms: Terms
+    shift: Floats
+    vectors: Floats  # the models, and then the others
+    sums: Floats  # a row for each vector
+    rss: Floats  # of each model
+
+    @staticmethod
+    def empty(terms: Terms, shift: Floats, models: Floats, others: Floats) -> NormalProduct:
+        """Return the product on no rows."""
+        vectors = np.vstack([models, others])
+        return NormalProduct(terms, shift, vectors, np.zeros_like(vectors), np.zeros(len(models)))
+
+    def update(self, chunk: Chunk) -> NormalProduct:
+        """Return the product with a chunk's rows added."""
+        terms, n_vectors = self.terms, len(self.vectors)
+        packer = Packer(chunk, terms, self.shift, product_block(chunk, terms))
+
+        def task(slices: threads.Slices) -> NormalProduct:
+            args, product = packer.args(), new_product(self.vectors, n_vectors, terms.n_targets)
+            for first, last in slices:
+                normal_product(args, first, last, product)
+            return self._with(product.sums[:, : terms.n_coef], product.squares)
+
+        cost = tuning.gradient_row_cost(terms.n_dense, terms.n_coef, n_vectors)
+        parts = threads.share(task, packer.rows, cost, data=True)
+        total = functools.reduce(NormalProduct.merge, parts, self)
+        if not np.isfinite(total.rss).all():
+            chunk.refuse(TOO_LARGE)
+        return total
+
+    def merge(self, other: NormalProduct) -> NormalProduct:
+        """Return the product on both sets of rows."""
+        return self._with(self.sums + other.sums, self.rss + other.rss)
+
+    def _with(self, sums: Floats, rss: Floats) -> NormalProduct:
+        return NormalProduct(self.terms, self.shift, self.vectors, sums, rss)
+
+
+def new_product(vectors: Floats, n_sums: int, n_models: int) -> Product:
+    """Return a copy of some vectors, with sums of zero, for one thread to work on."""
+    n_vectors, n_coef = vectors.shape
+    rows = private_zeros(n_vectors + n_sums, round_up(n_coef, STRIP))
+    rows[:n_vectors, :n_coef] = vectors
+    return Product(
+        vectors=rows[:n_vectors],
+        sums=rows[n_vectors:],
+        squares=private_zeros(n_models),
+        values=private_zeros(n_vectors, panel_pitch(tuning.DESCENT_BLOCK)),
+    )
+
+
+def product_block(chunk: Chunk, terms: Terms) -> int:
+    """Return how many rows to pack at a time."""
+    is_wide = terms.n_dense >= tuning.WIDE_TERMS and not chunk.by_column
+    return tuning.WIDE_DESCENT_BLOCK if is_wide else tuning.DESCENT_BLOCK

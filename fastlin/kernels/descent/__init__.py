@@ -1,0 +1,1 @@
+"""Mini-batch steps, with one kernel for each rule."""

@@ -1,0 +1,67 @@
+"""The product X'W(Xv - y), for several vectors at once, in one read of the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlin.kernels.jit import Index, OutMatrix, OutVector, inline, kernel
+from fastlin.kernels.packing.pack import PackArgs, pack, whole_steps
+from fastlin.kernels.predict import combine
+from fastlin.kernels.tiles import DOT_HEIGHT, STRIP, dot_tile
+from fastlin.kernels.vectors import weighted_sums
+
+
+class Product(NamedTuple):
+    """Some vectors, and the running sums of their products. Rows are padded to whole strips.
+
+    The first vectors are models: one for each entry of `squares`, taking the targets in turn. The
+    others have no `y` to subtract.
+    """
+
+    vectors: OutMatrix
+    sums: OutMatrix  # X'W(Xv - y), for as many of the vectors as it has rows
+    squares: OutVector  # each model's weighted squared residuals
+    values: OutMatrix  # scratch, for Xv on one panel
+
+
+@kernel
+def normal_product(args: PackArgs, first: int, last: int, product: Product) -> None:
+    """Add the rows `first:last` to the product."""
+    for top in range(first, last, args.block):
+        rows = min(args.block, last - top)
+        pack(args, top, rows)
+        add_panel(args, np.int64(0), rows, product)
+
+
+@inline
+def add_panel(args: PackArgs, top: Index, rows: int, product: Product) -> None:
+    """Add the packed rows from `top` on, and spoil their targets. A bad weight leaves NaN."""
+    panel, values, sums = args.panel, product.values, product.sums
+    weights = panel[args.weights, top:]
+    padded = whole_steps(rows)
+    combine(args, product.vectors, top, rows, values)
+    for v in range(len(product.squares)):
+        residual = values[v]
+        target = panel[args.n_dense + v % (args.n_packed - args.n_dense), top:]
+        for r in range(rows):
+            residual[r] -= target[r]
+        product.squares[v] += weighted_sums(residual, weights, 0.0, rows)[1]
+    if args.weights:
+        for r in range(rows):
+            product.squares[0] += np.nan if weights[r] < 0.0 else 0.0
+        for v in range(len(sums)):
+            for r in range(rows):
+                values[v, r] *= weights[r]
+    for v in range(len(sums)):
+        values[v, rows:padded] = 0.0
+    for j in range(args.n_dense, min(args.n_packed, args.n_dense + STRIP - 1)):
+        panel[j, top : top + rows] = 0.0  # the last strip reaches into the targets
+    height = 2 if len(sums) % DOT_HEIGHT == 1 else DOT_HEIGHT  # which leaves no tile of height 1
+    for j in range(0, args.n_dense, STRIP):
+        for v in range(0, len(sums), height):
+            dot_tile(values, panel, sums, v, j, min(height, len(sums) - v), top, padded)
+    for c in range(len(args.codes)):
+        for r in range(rows):
+            level = np.uint64(args.codes[c, np.uint64(args.visited[top + r])])
+            for v in range(len(sums)):
+                sums[v, level] += values[v, r]

@@ -1,0 +1,117 @@
+"""Block sizes and estimates of cost, each with its reason. None bears on whether a result is right.
+
+Sizes suit a 32 KB L1 and an L2 of 512 KB or more. A cell is one float64. Costs are rough counts of
+cycles on a core with AVX2, fitted to timings. They only choose between ways to do the same work.
+"""
+
+# Panels: the rows that are packed at a time.
+GRAM_BLOCK = 384  # a strip and a tile's terms then fill most of L1
+NARROW_TERMS = 12  # with so few terms, the read bounds the time,
+NARROW_GRAM_BLOCK = 128  # and short blocks let it overlap with the arithmetic
+ROW_ORDER_CELLS = 1 << 11  # other panels take half of L1,
+ROW_ORDER_BLOCKS = 32, 256  # within these numbers of rows
+COLUMN_ORDER_CELLS = 1 << 15  # or half of L2, as a column reads fast only in long runs
+COLUMN_ORDER_BLOCKS = 256, 2048
+DESCENT_BLOCK = 256  # many batches are packed while their cache lines and pages are at hand,
+WIDE_TERMS = 128  # but from this many terms such a panel would leave L2,
+WIDE_DESCENT_BLOCK = 32  # so rows are packed one batch at a time
+
+# Tiles.
+BAND_TERMS = 108  # of a Gram panel, which stay in L2 while each strip passes over them
+COMBINE_CELLS = 1 << 15  # of a panel, which stay in L2 while each target passes over them
+MIRRORED_ROWS = 16  # of a symmetric matrix at a time, so that each write fills whole cache lines
+LEAST_OUTER_TERMS = 192  # that an outer tile must meet, to repay transposing its own
+CACHED_CELLS = 1 << 18  # data this small is likely in cache, so no prefetching is planned
+CHOLESKY_SERIAL_COLUMNS = 288  # up to here the factor stays in L2, and threads do not pay
+CHOLESKY_BAND = 96  # rows that threads share at a time: a few groups each
+
+# Threads.
+THREAD_COST = 300_000  # less than this is not worth waking a thread for
+SLICE_COST = 200_000_000  # between looks for Ctrl-C, which is about a twentieth of a second
+PRIVATE_CELLS = 30_000  # a shorter job does not repay giving its buffers pages of their own
+THREAD_SUMS_BYTES = 1 << 28  # for all threads' sums. Past this, they share rows and split the tiles
+LEAST_SHARED_TERMS = 48  # for each thread that splits the tiles, as each packs the whole panel
+BLAS_SERIAL_COLUMNS = 800  # up to here BLAS's threads gain less than their spinning costs
+LEAST_THREADED_FOLD = 64  # terms. A smaller fold holds the GIL for most of its time
+
+# Segments: the rows between two checks of the conditioning.
+PROBE_ROWS = 4096  # a first segment, cheap to redo if it needs the precise tile
+SEGMENT_CELLS = 1 << 26  # later ones. Redoing one costs a fraction of a second
+PRECISE_FACTOR = 3  # the precise tile has two FMAs and two additions where the fast one has one FMA
+CHECK_OVERHEAD = 150_000  # the Python around a check
+RETRY_COST = 200_000  # below this, redoing a segment costs less than sampling for its shift
+
+# Chunks and temporary arrays.
+CHUNK_CELLS = 1 << 22  # converted or loaded at a time: 32 MB, which dwarfs a chunk's fixed cost
+PARQUET_CELLS = 1 << 21  # half of that, as the next batch is decoded meanwhile
+MOST_CELLS = 1 << 24  # in a chunk that is lengthened because it is wide
+SMALL_CELLS = 1 << 18  # copying this many costs less than describing each column or batch
+QUERY_ROWS = 1 << 16  # asked of a query engine at a time, near the size of its own batches
+FIRST_TEXT_BYTES = 1 << 20  # short, so that the kernels soon have rows
+TEXT_BYTES = 12 << 20  # enough for all of a parser's threads, with a few blocks in flight
+TEMPORARY_ROWS = 1 << 18  # of an array with a value for each row: 2 MB, which stays in L3
+TEMPORARY_CELLS = 1 << 19  # the same for a table
+FOLD_ROWS = 1 << 20  # dealt at a time. Each fold's share must still be a long segment
+SHUFFLED_ROWS = 1 << 17  # together. A row order of this length stays in L2
+
+# Solvers.
+LEAST_DUAL_COLUMNS = 256  # below this the usual moments are cheap, and can be added to
+DEAR_PRODUCTS = 100_000  # in double-double, that cost more than the rest of a small fit
+DESCENT_BYTES_PER_TERM = 2048  # panels, vectors and past steps
+CHEAP_MOMENTS_TERMS = 256  # exact moments then cost less than the epochs that would replace them
+MOST_MOMENTS_TERMS = 1024  # that a descent takes them for at all: about 100 MB
+
+
+def gram_row_cost(n_dense: int, n_targets: int) -> float:
+    """Estimate one row in the fast tile: a triangle at seven products a cycle, and the packing."""
+    return n_dense * (n_dense + 2 * n_targets) / 14 + n_dense + n_targets + 2
+
+
+def scatter_row_cost(n_packed: int, n_factors: int) -> float:
+    """Estimate adding one row to its levels, by a scalar double-double sum for each term."""
+    return 6 * n_packed * n_factors
+
+
+def level_table_cost(n_levels: int, n_terms: int) -> float:
+    """Estimate clearing and reducing the tables of levels that one more thread would need."""
+    return 5 * n_levels * n_terms
+
+
+def reduce_cost(n_dense: int, n_packed: int) -> float:
+    """Estimate gathering the threads' strips into one matrix, which misses the cache."""
+    return 8 * n_dense * n_packed
+
+
+def check_cost(n_terms: int) -> float:
+    """Estimate a check of the conditioning: a Cholesky factor, and a few solves with it."""
+    return n_terms**2 * (n_terms / 100 + 5)
+
+
+def factor_row_cost(n_columns: int) -> float:
+    """Estimate a row of a Cholesky factor: a triangle at seven products a cycle."""
+    return n_columns**2 / 14
+
+
+def refinement_cost(n_terms: int, n_steps: int) -> float:
+    """Estimate a refined solve. Each step but the first has a double-double product."""
+    return n_terms**2 * (0.15 + 1.5 * (n_steps - 1))
+
+
+def sum_row_cost(n_terms: int) -> float:
+    """Estimate packing one row and taking a sum or two of each term."""
+    return 3 * n_terms
+
+
+def predict_row_cost(n_dense: int, n_outputs: int) -> float:
+    """Estimate one row's predictions: reading it, six products a cycle, and writing them."""
+    return (n_dense + 4) * (1.5 + n_outputs / 6) + 2 * n_outputs
+
+
+def gradient_row_cost(n_dense: int, n_coef: int, n_vectors: int) -> float:
+    """Estimate reading one row, its forward and backward products, and its share of a step."""
+    return (n_dense + 8) * (1.5 + n_vectors / 3) + n_coef * n_vectors / 32
+
+
+def deal_cost(n_folds: int) -> float:
+    """Estimate dealing one row to each fold, with a hash for each."""
+    return 10 * n_folds

@@ -1,0 +1,101 @@
+"""What every solver returns."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlin.design.terms import Terms
+from fastlin.errors import DataError
+from fastlin.kernels.jit import Floats, Ints
+from fastlin.linalg.double_double import DD
+from fastlin.model.objective import Objective
+from fastlin.model.predictor import LinearPredictor
+from fastlin.model.scoring import r_squared
+from fastlin.stats.gram import Gram
+
+
+class SumsOfSquares(NamedTuple):
+    """How well a model does on its own data, for each target."""
+
+    rss: Floats
+    tss: Floats
+    explained: Floats  # their difference, taken before they were rounded
+
+    @staticmethod
+    def of(rss: Floats, tss: Floats) -> SumsOfSquares:
+        """Return those that are known only in float64."""
+        return SumsOfSquares(rss, tss, tss - rss)
+
+    @property
+    def r2(self) -> Floats:
+        """R², centred."""
+        return r_squared(self.explained, self.rss, self.tss)
+
+
+class Search(NamedTuple):
+    """The cross-validated error of every degree (rows) and alpha (columns)."""
+
+    degrees: Ints
+    alphas: Floats
+    mse: Floats
+    mse_std: Floats
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedModel:
+    """Coefficients, with what is known of how they were found. Each array has a row a target."""
+
+    objective: Objective
+    terms: Terms
+    shift: Floats
+    coef: DD  # of the shifted terms, for the shifted targets
+    raw: Floats  # the intercept, and then the coefficients of the user's own terms
+    references: tuple[str, ...]  # the columns whose first level has no coefficient
+    n_rows: int
+    n_dropped: int = 0
+    gram: Gram | None = None
+    measured: SumsOfSquares | None = None  # by a solver that has no moments to derive them from
+    rank: int | None = None  # if the solve revealed it
+    search: Search | None = None
+
+    @functools.cached_property
+    def predictor(self) -> LinearPredictor:
+        """The model as a function."""
+        return LinearPredictor(self.terms, self.shift, self.coef.hi)
+
+    @functools.cached_property
+    def sums_of_squares(self) -> SumsOfSquares | None:
+        """How well the model does on its own data, if that can be known."""
+        if self.measured or not self.gram:
+            return self.measured
+        rss = self.gram.sums.rss(self.coef, np.arange(self.terms.n_targets))
+        tss = self.gram.sums.tss()
+        return SumsOfSquares(rss.hi[:, 0], np.maximum(tss.hi[:, 0], 0.0), (tss - rss).hi[:, 0])
+
+    @functools.cached_property
+    def reported(self) -> Ints:
+        """The terms of `coef_`."""
+        return self.terms.reported(self.references)
+
+
+def raw_coefficients(objective: Objective, terms: Terms, shift: Floats, coef: DD) -> Floats:
+    """Return the intercept and coefficients in the user's units. Rows take the targets in turn."""
+    target_shift = shift[terms.n_numeric :]
+    if np.count_nonzero(target_shift):
+        coef = coef.plus_first_column(np.resize(target_shift, len(coef)))
+    if np.count_nonzero(shift[: terms.n_numeric]):
+        coef = terms.shifting(0.0, shift).back(coef)
+    raw = coef.hi + 0.0  # no negative zeros
+    if not objective.fit_intercept and not objective.penalty.standardize:
+        raw[:, 0] = 0.0
+    if not np.isfinite(raw).all():
+        term = np.flatnonzero(~np.isfinite(raw).all(axis=0))[-1]
+        raise DataError(
+            f"the coefficient of {terms.names[term]!r} is outside the range of float64. "
+            "Rescale the columns"
+        )
+    return raw

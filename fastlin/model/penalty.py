@@ -1,0 +1,95 @@
+"""The ridge penalty."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlin.design.terms import Terms
+from fastlin.kernels.jit import Floats, Ints
+from fastlin.linalg.basis import BasisChange
+from fastlin.linalg.double_double import DD
+from fastlin.stats.mean_variance import MeanVariance
+
+
+class L2Penalty(NamedTuple):
+    """`alpha * ||w||**2`, with one alpha or one for each target."""
+
+    alpha: tuple[float, ...] = (0.0,)
+    standardize: bool = False  # whether `w` belongs to the standardised features
+
+    @property
+    def is_zero(self) -> bool:
+        """Whether no target is penalised."""
+        return not any(self.alpha)
+
+    @property
+    def is_positive(self) -> bool:
+        """Whether every target is."""
+        return all(self.alpha)
+
+    def alpha_of(self, target: int) -> float:
+        """Return one target's alpha."""
+        return self.alpha[target if len(self.alpha) > 1 else 0]
+
+    def by_alpha(self, n_targets: int) -> list[tuple[float, Ints]]:
+        """Return each distinct alpha with the targets that have it."""
+        if len(self.alpha) == 1:
+            return [(self.alpha[0], np.arange(n_targets))]
+        if len(self.alpha) != n_targets:
+            raise ValueError(
+                f"alpha has {len(self.alpha)} values, but there are {n_targets} targets"
+            )
+        alphas = np.array(self.alpha)
+        return [(alpha, np.flatnonzero(alphas == alpha)) for alpha in sorted(set(self.alpha))]
+
+    def norm(self, terms: Terms, shift: Floats, inputs: Callable[[], MeanVariance]) -> Norm:
+        """Return the norm that alpha multiplies. `inputs` gives the statistics about the shift."""
+        n = terms.n_numeric
+        origin = np.zeros(len(shift))
+        if self.standardize:
+            stats = inputs()
+            origin[:n] = shift[:n] + stats.mean[:n]
+            deviation = np.sqrt(stats.variance[:n])
+            varies = deviation > 2.0**-51 * np.abs(origin[:n])
+            scale = terms.powers(np.where(varies, deviation, 1.0))
+        else:
+            scale = np.ones(terms.n_coef)
+        scale[0] = 0.0
+        return Norm(terms, shift, origin, scale)
+
+
+class Norm(NamedTuple):
+    """`||w||`, for coefficients of shifted terms.
+
+    `w` holds the coefficients of the terms of `(features - origin) / scale`: the user's own
+    columns, or standardised ones. Without an intercept, the fit is zero at that origin.
+    """
+
+    terms: Terms
+    shift: Floats
+    origin: Floats
+    scale: Floats  # of each term
+
+    def root(self, coef: DD) -> DD:
+        """Return `w` for each row of coefficients."""
+        return self._change().back(coef) * self.scale
+
+    def squared(self, coef: Floats) -> Floats:
+        """Return `||w||**2` for each row."""
+        return (self.root(DD.of(coef)).hi ** 2).sum(axis=1)
+
+    def gradient(self, coef: Floats) -> Floats:
+        """Return half the gradient of that."""
+        if self.terms.is_linear:  # a shift then moves only the intercept, which is free
+            return self.scale**2 * coef
+        return self._change().of_terms(self.root(DD.of(coef)) * self.scale).hi
+
+    def matrix(self) -> DD:
+        """Return `||w||**2` as a quadratic form."""
+        return self._change().of_moments(DD.of(np.diag(self.scale**2)))
+
+    def _change(self) -> BasisChange:
+        return self.terms.shifting(self.origin, self.shift)

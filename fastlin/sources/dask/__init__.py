@@ -1,0 +1,1 @@
+"""Dask arrays and data frames: each partition is read where it lives, and only results travel."""

@@ -1,0 +1,78 @@
+"""What gradient descent keeps of the data: levels, counts, means and variances."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastlin.design.terms import Terms
+from fastlin.kernels import tuning
+from fastlin.kernels.jit import Floats
+from fastlin.sources.chunk import Chunk
+from fastlin.stats import mean_variance
+from fastlin.stats.mean_variance import MeanVariance
+
+
+@dataclass(frozen=True, eq=False)
+class DataSummary:
+    """A state whose size is in proportion to the terms."""
+
+    terms: Terms
+    inputs: MeanVariance  # of the numeric features and the targets
+    n_rows: int = 0  # of positive weight
+    n_dropped: int = 0
+
+    @staticmethod
+    def empty(terms: Terms) -> DataSummary:
+        """Return the summary of no rows."""
+        terms.require_room(tuning.DESCENT_BYTES_PER_TERM * terms.n_coef * terms.n_targets)
+        return DataSummary(terms, MeanVariance.empty(terms.n_inputs))
+
+    def update_counts(self, chunk: Chunk) -> DataSummary:
+        """Return the summary with a chunk's levels and counts added, without reading `X`."""
+        return DataSummary(
+            terms=self.terms.covering(chunk),
+            inputs=self.inputs,
+            n_rows=self.n_rows + len(chunk.with_weight().rows),
+            n_dropped=self.n_dropped + chunk.n_dropped,
+        )
+
+    def update(self, chunk: Chunk) -> DataSummary:
+        """Return the summary with a chunk added."""
+        counted = self.update_counts(chunk)
+        inputs = mean_variance.of_inputs(chunk, counted.terms, np.zeros(self.terms.n_inputs))
+        return dataclasses.replace(counted, inputs=self.inputs.merge(inputs))
+
+    def merge(self, other: DataSummary) -> DataSummary:
+        """Return the summary of both sets of rows."""
+        return DataSummary(
+            terms=self.terms.merge(other.terms),
+            inputs=self.inputs.merge(other.inputs),
+            n_rows=self.n_rows + other.n_rows,
+            n_dropped=self.n_dropped + other.n_dropped,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class MonomialSummary:
+    """The means and variances of the shifted monomials and targets."""
+
+    terms: Terms
+    shift: Floats
+    stats: MeanVariance
+
+    @staticmethod
+    def empty(terms: Terms, shift: Floats) -> MonomialSummary:
+        """Return the summary of no rows."""
+        return MonomialSummary(terms, shift, MeanVariance.empty(terms.n_packed - 1))
+
+    def update(self, chunk: Chunk) -> MonomialSummary:
+        """Return the summary with a chunk added."""
+        added = mean_variance.of_terms(chunk, self.terms, self.shift)
+        return dataclasses.replace(self, stats=self.stats.merge(added))
+
+    def merge(self, other: MonomialSummary) -> MonomialSummary:
+        """Return the summary of both sets of rows."""
+        return dataclasses.replace(self, stats=self.stats.merge(other.stats))

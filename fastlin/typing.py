@@ -1,0 +1,35 @@
+"""The types that the public methods take."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:
+    from fastlin.sources.scan import Scan
+
+
+class ArrowTable(Protocol):
+    """A pandas, Polars or Arrow table, or a series or column of one."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+class StoredArray(Protocol):
+    """An array that is read in slices of rows, such as one of HDF5, Zarr or Dask."""
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """The number of rows, and of columns."""
+
+    def __getitem__(self, rows: Any, /) -> Any: ...
+
+
+Values: TypeAlias = ArrayLike | ArrowTable | StoredArray  # one or more for each row
+Data: TypeAlias = "Values | Scan | str | os.PathLike[str]"
+Progress: TypeAlias = bool | Literal["auto"]
+HandleUnknown: TypeAlias = Literal["auto", "ignore", "error"]
+RandomState: TypeAlias = int | np.random.Generator | np.random.RandomState | None
