@@ -52,8 +52,10 @@ class Levels:
         order = merge_orders(self.order, order)
         if not new and order == self.order:
             return self
-        rank = {label: k for k, label in enumerate(order)}
         labels = sort_labels([*self.labels, *new])
+        if order == sort_labels(order):  # which is no reason to put other labels last
+            return Levels(labels, order)
+        rank = {label: k for k, label in enumerate(order)}
         return Levels(tuple(sorted(labels, key=lambda label: rank.get(label, len(rank)))), order)
 
     def merge(self, other: Levels, column: str) -> Levels:

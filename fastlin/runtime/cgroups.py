@@ -31,8 +31,8 @@ def _groups(controller: str) -> Iterator[Path]:
     """Yield the folders of the process's group and of its ancestors, in either version."""
     own: dict[str, PurePosixPath] = {}  # by controller, of which version 2 names none
     for line in _lines(PROCESS / "cgroup"):
-        _, controllers, path = line.split(":", 2)
-        own |= dict.fromkeys(controllers.split(","), PurePosixPath(path))
+        _, controllers, group = line.split(":", 2)
+        own |= dict.fromkeys(controllers.split(","), PurePosixPath(group))
     for line in _lines(PROCESS / "mountinfo"):
         mount, _, details = line.partition(" - ")
         root, mount_point = mount.split()[3:5]
