@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -91,3 +93,28 @@ def test_help_and_usage_errors():
     assert "examples:" in run("fit", "--help").stdout
     result = run("fit", "data.csv")
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+
+
+def test_an_option_given_twice_drops_nothing(run):
+    result = json.loads(run("fit data.csv --target y --features a --features c b --json")[1])
+    assert list(result["coefficients"]) == ["a", "c", "b"]
+    with pytest.raises(SystemExit, match="2"):
+        run("fit data.csv --target y --weight a --weight b")
+
+
+def test_advice_is_spelt_for_the_shell_and_works(run):
+    Path("text.csv").write_text("x,it's day,town,y\n1,2020-01-02,p,1\n2,2020-01-03,q,2\n4,,p,2\n")
+    advice = re.findall(r"pass (--.*?')(?:\.|$)", run("fit text.csv --target y")[2], re.MULTILINE)
+    options = shlex.split(" ".join(advice))
+    assert options == ["--exclude", "it's day", "--categorical", "town"]
+    assert main(["fit", "text.csv", "--target", "y", *options]) == 0
+
+
+def test_a_row_with_no_cluster_is_dropped_from_the_fit_too(run):
+    frame = pd.read_csv("data.csv").assign(firm=[np.nan, *np.arange(499) % 9])
+    frame.to_csv("firms.csv", index=False)
+    command = "fit firms.csv --target y --exclude firm --cluster firm --missing drop --json"
+    result, kept = json.loads(run(command)[1]), frame.dropna()
+    X = kept[list("abcd")]
+    expected = fastlin.LinearRegression().fit(X, kept.y).summary(X, kept.y, cluster=kept.firm)
+    assert (result["rows"], result["stderr"]["a"]) == (499, pytest.approx(expected.stderr[1]))

@@ -3,17 +3,23 @@
 import csv
 import gzip
 import io
+import subprocess
+import sys
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import fastlin
 from fastlin.kernels import tuning
+from fastlin.runtime import fork
 
 CLEAN = "a,b,y\n1.5,10,3\n2.25,1225000,5\n-3,30,4.5\n4,7,1\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+ROWS = CLEAN.splitlines()[1:]
 VALUES = np.array([[1.5, 10, 3], [2.25, 1225000, 5], [-3, 30, 4.5], [4, 7, 1]])
 
 
@@ -51,6 +57,23 @@ SAME = {
     "thousands": CLEAN.replace("1225000", '"1,225,000"'),
     "european thousands": EUROPEAN.replace("1225000", "1.225.000"),
     "windows-1252": each_line(lambda line: line + ",Café").encode("cp1252"),
+    "aligned with spaces": each_line(lambda line: "".join(f"{x:>9}" for x in line.split(","))),
+    "aligned with tabs": each_line(
+        lambda line: "".join(x + "\t" * (2 - len(x) // 4) for x in line.split(","))
+    ),
+    "single spaces": "y on a b\n\n" + CLEAN.replace(",", " "),
+    "aligned, with labels": each_line(lambda line: "New York  " + line.replace(",", "  ")),
+    "R's row names": '"a","b","y"\n' + "".join(f'"{9 - k}",{row}\n' for k, row in enumerate(ROWS)),
+    "R's write.table": '"a" "b" "y"\n'
+    + "".join(f'"r {k}" {row}\n' for k, row in enumerate(ROWS)).replace(",", " "),
+    "notes": CLEAN + '\nSource: the 5" ruler, 2020\n* Made up\n(4 rows)',
+    "padded notes": CLEAN + ",,\nAll figures are made up,,\n",
+    "currency": CLEAN.replace("1225000", '"$1,225,000"').replace("-3", "-€3").replace(",7", ",7 $"),
+    "accounting": CLEAN.replace("-3", "(3.00)"),
+    "percent": CLEAN.replace("1.5", "150%").replace("2.25", "225 %"),
+    "spaces in thousands": EUROPEAN.replace("1225000", "1 225\u202f000,0"),
+    "apostrophes": CLEAN.replace("1225000", "1'225'000"),
+    "starts like zlib": each_line(lambda line: "x^2," + line),
     "quoted text": each_line(lambda line: '"x, ""y""\nz",' + line),
 }
 
@@ -71,6 +94,12 @@ def test_same_as_the_clean_file(variant, read):
         (EUROPEAN.split("\n", 1)[1], {"names": ["a", "b", "y"]}),
         (CLEAN.replace("a,b,y", "p,q,r"), {"names": ["a", "b", "y"]}),
         (CLEAN.replace(",", ":"), {"separator": ":"}),
+        ("".join(f"  {row}\n" for row in ROWS).replace(",", "   "), {"names": ["a", "b", "y"]}),
+        ("Title\n" + CLEAN.replace("a,b,y", ",p,p"), {"names": ["a", "b", "y"]}),
+        (CLEAN.replace("a,b,y", "1995,2005,2015"), {"names": ["a", "b", "y"], "header": True}),
+        (CLEAN.replace(",", " ") + "1  1\n", {"separator": " ", "missing": "drop"}),
+        (CLEAN + "\nOther,figures\n1,2\n", {"n_rows": 4}),
+        (CLEAN + "   -999.00,1,1\n1,-999,1\n", {"na_values": "-999.00", "missing": "drop"}),
         (CLEAN.replace("1225000", "1 225 000"), {"thousands": " "}),
         (EUROPEAN + "1;-200,0;1\n", {"na_values": [-200], "missing": "drop"}),
         (
@@ -97,6 +126,13 @@ BROKEN = {
     "line 6: the row is ragged.*truncated": CLEAN + "1,2",
     "line 3: a quote is unclosed": 'a,b,y,t\n1,2,3,x\n1,2,3,"x\n1,2,3,x\n',
     "line 2: field 4 has an unclosed or stray quote": 'a,b,y,t\n1,2,3,5" nail\n1,2,3,6" nail\n',
+    "line 7: the row is ragged.*n_rows=4": CLEAN + "\nYearly\n" + CLEAN,
+    "line 7: this is not a row.*n_rows=4": CLEAN + "\nYearly,,\n" + CLEAN,
+    "line 6: this is not a row.*n_rows=4": CLEAN + CLEAN,
+    "line 4: .* labelled as a total.*n_rows=2": "t,a,b,y\np,1,1,1\nq,2,3,4\nTotal,3,4,5",
+    "line 3: the row is ragged.*truncated": "t,a,b,y\nNew York,1,2,3\nNew Yo",
+    "line 3, column 'a': the column mixes": "a,b,y\n$1,1,1\n€1,1,1\n",
+    "line 2 has the names, but looks like a row of data": "A,B,Y,t\n1,2,3,y\n",
     "no header.*names=": "1,2,3\n4,5,6\n",
     "there are no rows": "a,b,y\n",
     "the file is empty": "",
@@ -194,3 +230,125 @@ def test_any_bytes_give_a_result_or_a_data_error(tmp_path_factory, pieces):
     except fastlin.DataError as error:
         outcome = "data.csv" in str(error)
     assert outcome
+
+
+def scan_of(text, folder, target="y", **options):
+    (folder / "data.csv").write_text(text)
+    return fastlin.scan(folder / "data.csv", target, **options)
+
+
+@pytest.mark.parametrize("first", ["4.5,2,7.5", "4.5,3,7.5"])
+def test_a_row_of_data_is_not_taken_for_the_header(first, tmp_path):
+    with pytest.raises(fastlin.DataError, match="looks like a row of data.*names="):
+        fastlin.Moments().update(scan_of(f"{first}\n6.5,2,9.75\n1,5,3\n", tmp_path, "2"))
+
+
+@pytest.mark.parametrize("header", ["place,1995,2015", ",0,1"])
+def test_a_header_of_numbers_is_not_taken_for_data(header, tmp_path):
+    text = f"{header}\np,1.5,3.5\nq,2.5,4.5\n"
+    assert (
+        fastlin.Moments()
+        .update(scan_of(text, tmp_path, header.split(",")[2], exclude=header.split(",")[0] or ()))
+        .xty[0]
+        == 16.5
+    )
+    with pytest.raises(fastlin.DataError, match="could be a header or a row.*header=True"):
+        fastlin.Moments().update(scan_of(text, tmp_path, names=["t", "x", "y"], features=["x"]))
+
+
+def test_a_repeated_header_of_years_is_a_second_table(tmp_path):
+    text = "place,1995,2015\np,1.5,3.5\nq,2.5,4.5\n"
+    with pytest.raises(fastlin.DataError, match="line 4.*n_rows=2"):
+        fastlin.Moments().update(scan_of(text * 2, tmp_path, "2015", features=["1995"]))
+
+
+def test_a_name_may_be_given_with_its_padding(tmp_path):
+    assert fastlin.Moments().update(scan_of("x,y \n2,3\n", tmp_path, "y ")).xty[0] == 6
+
+
+@pytest.mark.parametrize("missing", ["raise", "drop"])
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("columns", [["a"], ["a", "b"], ["a", "c"]])
+def test_an_empty_row_keeps_its_place_among_the_predictions(columns, library, missing, tmp_path):
+    values = {"a": [1.0, 3, 4], "b": [0.0, 1, 5], "c": ["p", "q", "p"]}
+    whole = pd.DataFrame(values).astype({"c": "category"})[columns]
+    model = fastlin.Ridge().fit(whole, [1, 2, 4])
+    gappy = library.DataFrame(
+        {name: [None, values[name][0], None, None, *values[name][1:]] for name in columns}
+    )
+    text = gappy.write_csv() if library is pl else gappy.to_csv(index=False)
+    predicted = model.predict(scan_of(text, tmp_path, None, missing=missing))
+    np.testing.assert_array_equal(predicted, np.insert(model.predict(whole), [0, 1, 1], np.nan))
+
+
+REGIONS = "x,region,y\n1,NA,1\nNA,EU,2\n2,EU,4\n3,,8\n4,N/A,16\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "levels"),
+    [
+        (REGIONS, {}, ["EU"]),
+        (REGIONS, {"categorical": {"region": ["NA", "EU"]}}, ["NA", "EU"]),
+        (REGIONS, {"keep_default_na": False}, ["EU", "N/A", "NA"]),
+        (REGIONS, {"keep_default_na": False, "na_values": "N/A"}, ["EU", "NA"]),
+        (REGIONS.replace("1,NA", '1,"NA"') + "5,NA,32\n", {}, ["EU", "NA"]),
+    ],
+)
+def test_na_is_a_level_if_declared_quoted_or_kept(text, options, levels, tmp_path, monkeypatch):
+    monkeypatch.setattr(tuning, "FIRST_TEXT_BYTES", 40)
+    monkeypatch.setattr(tuning, "TEXT_BYTES", 60)
+    text += text.partition("\n")[2] * 9
+    scan = scan_of(text, tmp_path, **{"categorical": "region", "missing": "drop", **options})
+    model = fastlin.Ridge().fit(scan)
+    assert (model.categories_["region"], model.n_samples_seen_) == (levels, 10 * len(levels))
+
+
+def test_na_is_a_level_once_fitted_unless_the_file_quotes_its_labels(tmp_path):
+    X = pd.DataFrame({"region": pd.Categorical(["NA", "EU"]), "x": [1.0, 2.0]})
+    model = fastlin.Ridge().fit(X, [0, 1])
+    bare = scan_of("region,x\nNA,1\nEU,2\n", tmp_path, None)
+    np.testing.assert_array_equal(model.predict(bare), model.predict(X))
+    as_in_r = scan_of('"region","x"\n"NA",1\n"EU",2\nNA,1\n', tmp_path, None, missing="drop")
+    np.testing.assert_array_equal(model.predict(as_in_r), [*model.predict(X), np.nan])
+    with pytest.raises(fastlin.DataError, match="line 2.*'NA' is read as missing.*keep_default_na"):
+        model.fit(scan_of("region,y\nNA,1\nEU,2\n", tmp_path, categorical="region"))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_files_may_differ_in_their_decimal_mark_only_if_each_proves_its_own(order, tmp_path):
+    paths = [tmp_path / "comma.tsv", tmp_path / "point.tsv"][::order]
+    (tmp_path / "comma.tsv").write_text("x\ty\n1.200\t1\n0,5\t1\n")
+    (tmp_path / "point.tsv").write_text("x\ty\n1.5\t1\n")
+    assert fastlin.Moments().update(fastlin.scan(paths, "y")).xty[0] == 1202
+    (tmp_path / "point.tsv").write_text("x\ty\n1.000\t1\n")
+    with pytest.raises(
+        fastlin.DataError, match="point.tsv.*comma.tsv has decimal commas.*decimal=','"
+    ):
+        fastlin.Moments().update(fastlin.scan(paths, "y"))
+    assert fastlin.Moments().update(fastlin.scan(paths, "y", decimal=",")).xty[0] == 2200.5
+
+
+@pytest.mark.parametrize("variant", SAME)
+def test_arrow_reads_what_polars_does(variant, read, monkeypatch):
+    monkeypatch.setattr(fork, "_inherited_polars", True)
+    np.testing.assert_array_equal(read(SAME[variant]).xty, VALUES[:, :2].T @ VALUES[:, 2])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork and /proc")
+@pytest.mark.parametrize("parent", ["polars.read_csv(path)", "fit()"])
+def test_a_fit_after_fork(parent, tmp_path):
+    (tmp_path / "data.csv").write_text(CLEAN)
+    code = f"""
+import multiprocessing, sys, polars
+path = sys.argv[1]
+frame = polars.read_csv(path)
+def fit():
+    import fastlin
+    scans = [fastlin.scan(source, "y") for source in (path, frame)]
+    return [fastlin.Ridge().fit(scan).n_samples_seen_ for scan in scans]
+{parent}
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply_async(fit).get(100))
+"""
+    command = [sys.executable, "-c", code, tmp_path / "data.csv"]
+    assert subprocess.check_output(command, text=True) == "[4, 4]\n"

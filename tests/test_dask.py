@@ -3,6 +3,7 @@
 import os
 import signal
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -124,3 +125,38 @@ def test_killing_a_worker_changes_nothing(data, tmp_path):
     survived = fastlin.Ridge().fit(lazy.map_blocks(die_once, meta=X[:0]), y)
     assert (tmp_path / "died").exists()
     assert survived.coef_.tobytes() == fastlin.Ridge().fit(lazy, y).coef_.tobytes()
+
+
+SHUFFLES = {
+    "merge": lambda f: f.merge(dd.from_pandas(pd.DataFrame({"k": range(50), "z": 0}), 4), on="k"),
+    "sort": lambda f: f.sort_values("k"),
+    "set_index": lambda f: f.set_index("k"),
+}
+
+
+@pytest.mark.parametrize("method", ["p2p", "disk"])
+@pytest.mark.parametrize("shuffle", SHUFFLES)
+def test_rows_of_a_shuffled_frame_stay_paired(shuffle, method, data, rng):
+    frame = pd.DataFrame(data[0], columns=list("abcd"))
+    frame = frame.assign(y=data[1], w=rng.random(500), k=rng.integers(0, 50, 500))
+    scheduler = {"scheduler": "threads"} if method == "disk" else {}
+    with dask.config.set({"dataframe.shuffle.method": method, **scheduler}):
+        lazy = SHUFFLES[shuffle](dd.from_pandas(frame, 4))
+        X = lazy[list("abcd")]
+        assert_fit(fastlin.Ridge().fit(X, lazy.y, lazy.w), fastlin.Ridge().fit(*data, frame.w))
+        with pytest.raises(fastlin.DataError, match="shuffled separately.*persist"):
+            fastlin.Ridge().fit(X.values, lazy.y.values)
+        lazy = lazy.persist()
+        assert_fit(
+            fastlin.Ridge().fit(lazy[list("abcd")].values, lazy.y.values),
+            fastlin.Ridge().fit(*data),
+        )
+
+
+def test_some_columns_of_parquet_files(data, tmp_path):
+    frame = pd.DataFrame(data[0], columns=list("abcd")).assign(y=data[1])
+    dd.from_pandas(frame.assign(**dict.fromkeys("efghijk", frame.a)), 12).to_parquet(tmp_path)
+    lazy, expected = dd.read_parquet(tmp_path), fastlin.RidgeCV().fit(frame[["a", "b"]], frame.y)
+    assert_fit(fastlin.RidgeCV().fit(fastlin.scan(lazy, "y", ["a", "b"])), expected)
+    assert_fit(fastlin.RidgeCV().fit(lazy[["a", "b"]], lazy.y), expected)
+    assert_fit(fastlin.RidgeCV().fit(lazy[["a", "b"]].values, lazy.y.values), expected)

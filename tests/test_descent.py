@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastlin
+from fastlin.kernels import tuning
 from tests import reference
 from tests.reference import assert_fit, lstsq
 
@@ -237,3 +238,61 @@ def test_signal_between_nearly_equal_columns_is_found(n, gap, fit_intercept, rng
     model = fastlin.GDRegressor(fit_intercept=fit_intercept).fit(X, y)
     best = fastlin.LinearRegression(fit_intercept=fit_intercept).fit(X, y).rss_
     assert ((model.predict(X) - y) ** 2).sum() == pytest.approx(best, rel=1e-6)
+
+
+def twins(n, p, gap, rng):
+    """Return data whose signal lies mostly between its first two columns."""
+    X, hidden = rng.normal(size=(n, p)), rng.normal(size=n)
+    X[:, 1] = X[:, 0] + gap * hidden
+    return X, X @ rng.normal(size=p) + 3 * hidden + rng.normal(size=n)
+
+
+@pytest.mark.parametrize("gap", [1e-8, 1e-10, 1e-12])
+@pytest.mark.parametrize("p", [5, 400])
+def test_converged_means_the_optimum_however_near_the_columns(p, gap, rng):
+    X, y = twins(5000, p, gap, rng)
+    model = fastlin.GDRegressor().fit(X, y)
+    assert model.converged_
+    assert objective(model, X, y) == pytest.approx(fastlin.LinearRegression().fit(X, y).rss_, 1e-4)
+
+
+@pytest.mark.parametrize("gap", [1e-10, 1e-12])
+def test_with_too_many_terms_to_check_a_shallow_valley_warns(gap, rng, monkeypatch):
+    monkeypatch.setattr(tuning, "MOST_MOMENTS_TERMS", 0)
+    assert fastlin.GDRegressor().fit(*twins(5000, 400, 1.0, rng)).converged_
+    with pytest.warns(fastlin.ConvergenceWarning, match="nearly equal"):
+        assert not fastlin.GDRegressor().fit(*twins(5000, 400, gap, rng)).converged_
+
+
+@pytest.mark.parametrize("checked_terms", [0, 100])
+def test_powers_of_an_hour_of_unix_seconds(checked_terms, rng, monkeypatch):
+    monkeypatch.setattr(tuning, "MOST_MOMENTS_TERMS", checked_terms)
+    hour = rng.uniform(-1, 1, 3000)
+    X, y = 1.7e9 + 1800 * hour[:, None], hour**3 - hour**2 + rng.normal(0, 0.1, 3000)
+    model = fastlin.GDRegressor(degree=3).fit(X, y)
+    assert model.converged_
+    assert model.score(X, y) == pytest.approx(fastlin.LinearRegression(degree=3).fit(X, y).r2_)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"learning_rate": 1e-15, "batch_size": 500},  # too small to move
+        {"learning_rate": 0.2, "batch_size": 4, "shuffle": False},  # a cycle around the optimum
+    ],
+)
+def test_a_fixed_rate_that_settles_elsewhere_has_not_converged(options, data):
+    X, y = data[0] - data[0].mean(0), data[1]
+    with pytest.warns(fastlin.ConvergenceWarning, match="has settled at .* but can reach"):
+        assert not fastlin.GDRegressor(**options).fit(X, y).converged_
+    assert fastlin.GDRegressor(learning_rate=0.5, batch_size=500).fit(X, y).converged_
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("shuffle", [True, False])
+@pytest.mark.parametrize("rate", ["auto", 0.01])
+def test_zero_weights_equal_dropped_rows(rate, shuffle, method, data, rng):
+    X, y, kept = data[0] - data[0].mean(0), data[1], rng.random(500) < 0.6
+    options = {"learning_rate": rate, "shuffle": shuffle, "max_epochs": 2, "tol": 0}
+    weighted, dropped = (getattr(fastlin.GDRegressor(2.0, **options), method) for _ in range(2))
+    assert_fit(weighted(X, y, kept * 1.0), dropped(X[kept], y[kept]), 1e-11)

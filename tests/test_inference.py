@@ -152,3 +152,79 @@ def test_names_stay_text(data):
     assert "<b>" not in summary._repr_html_()
     assert "\x1b" not in str(summary)
     assert max(map(len, str(summary).splitlines())) <= 80
+
+
+CHANGES = {
+    "rescaled": lambda column: column / 1000,
+    "negated": lambda column: -column,
+    "moved": lambda column: column + 0.01,
+    "shuffled": lambda column: column[::-1],
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_the_second_pass_notices_a_column_that_has_no_effect(change, rng):
+    X, y = rng.normal(size=(20_000, 2)), rng.normal(size=20_000)
+    X -= X.mean(axis=0)
+    y -= fastlin.LinearRegression().fit(X, y).coef_[1] * X[:, 1]
+    model = fastlin.LinearRegression().fit(X, y)
+    X[:, 1] = CHANGES[change](X[:, 1])
+    with pytest.raises(fastlin.DataError, match="not the data that was fitted"):
+        model.summary(X, y)
+
+
+@pytest.mark.parametrize("options", [{"cov_type": "HC1"}, {"cov_type": "HC3"}, {"cluster": "g"}])
+def test_an_error_that_rests_on_one_row_is_nan(options, rng):
+    frame = pd.DataFrame(rng.normal(size=(80, 2)), columns=["x", "y"])
+    frame = frame.assign(c=["rare"] + ["a", "b"] * 39 + ["a"], g=np.arange(80) // 4)
+
+    def summary(rows):
+        scan = fastlin.scan(rows, "y", ["x", "c"], categorical="c")
+        return fastlin.LinearRegression().fit(scan).summary(scan, **options)
+
+    found = summary(frame)
+    assert np.isnan([found.stderr[3], found.p[3], found.f]).all()
+    assert "'c[rare]': they rest on a row" in " ".join(str(found).split())
+    np.testing.assert_allclose(found.stderr[:3], summary(frame[1:]).stderr, rtol=0.01)
+
+
+def test_clustered_errors_that_cancel_are_nan(rng):
+    X, y = np.arange(90)[:, None] % 2, rng.normal(size=90)
+    summary = fastlin.LinearRegression().fit(X, y).summary(X, y, cluster=X[:, 0])
+    assert np.isnan([*summary.stderr, *summary.p, summary.f]).all()
+    assert "only rounding" in summary.notes[0]
+
+
+@pytest.mark.parametrize("cov_type", ["classical", "HC1"])
+@pytest.mark.parametrize(("n", "offset"), [(30, 0.1), (30, 1e6), (50_000, 0.1)])
+def test_an_exact_fit_has_no_tests(n, offset, cov_type, rng):
+    X = rng.normal(size=(n, 3)).round(2)
+    y = 3 * X[:, 0] + offset
+    summary = fastlin.LinearRegression().fit(X, y).summary(X, y, cov_type=cov_type)
+    assert np.isnan([*summary.p, summary.f]).all()
+    assert "the fit is exact" in summary.notes[0]
+    y += rng.normal(0, 1e-8, n)
+    assert np.isfinite(
+        fastlin.LinearRegression().fit(X, y).summary(X, y, cov_type=cov_type).p
+    ).all()
+
+
+@pytest.mark.parametrize("cov_type", ["classical", "HC1"])
+@pytest.mark.parametrize("constant", ["ones", "levels"])
+def test_f_allows_for_a_constant_among_the_columns(constant, cov_type, rng):
+    X = pd.DataFrame({"x": rng.normal(size=60), "c": pd.Categorical(list("abc") * 20)})
+    X, y = X[["x"]] if constant == "ones" else X, 1e3 + rng.normal(size=60)
+    expected = fastlin.LinearRegression().fit(X, y).summary(X, y, cov_type=cov_type)
+    X = X.assign(one=1) if constant == "ones" else X
+    found = fastlin.LinearRegression(fit_intercept=False).fit(X, y).summary(X, y, cov_type=cov_type)
+    assert (found.f, found.df_model) == (pytest.approx(expected.f, rel=1e-9), expected.df_model)
+
+
+def test_an_added_constant_leaves_the_intercept_its_error(data):
+    X, y = data
+    with pytest.warns(fastlin.RankWarning):
+        summary = fastlin.LinearRegression().fit(sm.add_constant(X), y).summary()
+    np.testing.assert_allclose(
+        np.delete(summary.stderr, 1), sm.OLS(y, sm.add_constant(X)).fit().bse
+    )
+    assert np.isnan(summary.stderr[1])

@@ -276,3 +276,55 @@ def test_flights_from_gzip_and_from_monthly_files(tmp_path):
         model = fastlin.LinearRegression().fit(scan)
         assert model.r2_ == pytest.approx(0.8824368815, abs=5e-11)
         assert (model.n_samples_seen_, model.n_samples_dropped_) == (327_346, 9_430)
+
+
+class Wrapper:
+    """An iterable that hides an iterator, as a progress bar does."""
+
+    def __init__(self, items):
+        self.items = iter(items)
+
+    def __iter__(self):
+        yield from self.items
+
+
+SEVERAL_PASSES = [
+    fastlin.GDRegressor(),
+    fastlin.GDRegressor(learning_rate=1e-6),
+    fastlin.RidgeCV(cv="loo"),
+]
+
+
+@pytest.mark.parametrize("model", SEVERAL_PASSES, ids=repr)
+def test_a_later_pass_must_have_the_rows_of_the_first(model, frame):
+    with pytest.raises(fastlin.DataError, match="read already"):
+        model.fit(fastlin.scan(Wrapper([frame]), "y"))
+    lengths = iter([500, *[400] * 9])
+    with pytest.raises(fastlin.DataError, match="from 500 rows to 400"):
+        model.fit(fastlin.scan(lambda: [frame[: next(lengths)]], "y"))
+
+
+def test_a_spent_wrapper_predicts_nothing_silently(frame):
+    scan = fastlin.scan(Wrapper([frame]), "y")
+    with pytest.raises(fastlin.DataError, match="read already"):
+        fastlin.Ridge().fit(scan).predict(scan)
+
+
+@pytest.mark.parametrize("kind", ["lazy", "duckdb"])
+def test_a_query_that_fails_late_is_not_taken_to_have_ended(kind):
+    texts = pl.DataFrame({"x": ["1"] * 400_000 + ["one"], "y": 1.0})
+    query = texts.lazy().cast({"x": pl.Float64})
+    if kind == "duckdb":
+        query = duckdb.connect().from_arrow(texts.to_arrow()).project("x::double x, y")
+    with pytest.raises(Exception, match="one"):
+        fastlin.Ridge().fit(fastlin.scan(query, "y"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "module", "version"), [("lazy", pl, "1.37.0"), ("duckdb", duckdb, "1.5.6")]
+)
+def test_versions_that_can_lose_rows_are_refused(kind, module, version, frame, monkeypatch):
+    query = SOURCES[kind](frame, None)
+    monkeypatch.setattr(module, "__version__", version)
+    with pytest.raises(fastlin.DataError, match=f"{version} can end a stream.*pip install"):
+        fastlin.Ridge().fit(fastlin.scan(query, "y"))

@@ -58,8 +58,7 @@ SHUFFLED_ROWS = 1 << 17  # together. A row order of this length stays in L2
 LEAST_DUAL_COLUMNS = 256  # below this the usual moments are cheap, and can be added to
 DEAR_PRODUCTS = 100_000  # in double-double, that cost more than the rest of a small fit
 DESCENT_BYTES_PER_TERM = 2048  # panels, vectors and past steps
-CHEAP_MOMENTS_TERMS = 256  # exact moments then cost less than the epochs that would replace them
-MOST_MOMENTS_TERMS = 1024  # that a descent takes them for at all: about 100 MB
+MOST_MOMENTS_TERMS = 2048  # for a descent to check itself by exact moments: up to 400 MB
 
 
 def gram_row_cost(n_dense: int, n_targets: int) -> float:

@@ -30,6 +30,7 @@ from fastlin.stats.summary import DataSummary
 PATIENCE = 3  # epochs that together must change the objective by less than the tolerance
 ROUNDING = 1e-26  # of the first objective: a change this small is noise, even in a perfect fit
 NEAR_ENOUGH = 1e-6  # to the optimum, for a fixed rate, whose last changes understate its distance
+SLOW_EPOCHS = 100  # by which a descent that has not settled is only creeping
 CHECKING_EPOCHS = 200  # at most, to find the optimum that a fixed rate is judged by
 
 
@@ -62,20 +63,18 @@ def _automatic(source: Source, plan: Plan) -> Outcome:
     terms = summary.terms
     descent = SubspaceDescent(source, summary, plan.objective, plan.batching)
     losses = [descent.point.loss]
-    check_at = None  # the epoch from which exact moments decide, if the gradient has not
+    can_check = plan.tol > 0 and terms.n_coef <= tuning.MOST_MOMENTS_TERMS
+    check_at = SLOW_EPOCHS  # when exact moments decide, if the gradient has not
     converged = False
     for number in range(1, plan.max_epochs + 1):
         losses[-1] = descent.epoch(number)
         losses.append(descent.point.loss)
         coef, penalties = descent.point.coef, descent.penalties()
-        if not _has_settled(losses, plan.tol):
-            continue
-        if converged := descent.is_optimal(plan.tol):
-            break
-        if check_at is None:
-            patience = 0 if terms.n_coef <= tuning.CHEAP_MOMENTS_TERMS else 2 * number
-            check_at = min(number + patience, plan.max_epochs)
-        if number >= check_at and terms.n_coef <= tuning.MOST_MOMENTS_TERMS:
+        if _has_settled(losses, plan.tol):
+            if converged := descent.is_optimal(plan.tol):
+                break
+            check_at = min(check_at, number + _patience(summary, number), plan.max_epochs)
+        if can_check and number == check_at:
             optimum = exact_optimum(source, terms, descent.shift, plan.objective)
             converged = optimum is not None
             if optimum and (optimum.excess(coef) > plan.tol * optimum.loss).any():
@@ -89,6 +88,17 @@ def _automatic(source: Source, plan: Plan) -> Outcome:
     )
     rss = np.maximum(losses[-1] - penalties, 0.0)
     return Outcome(state, SumsOfSquares.of(rss, tss=summary.inputs.m2[terms.n_numeric :]))
+
+
+def _patience(summary: DataSummary, n_epochs: int) -> int:
+    """Return how long to wait for the gradient to vanish, which takes about half as long again."""
+    terms = summary.terms
+    of_moments = summary.n_rows * tuning.gram_row_cost(terms.n_dense, terms.n_targets)
+    of_moments += 2 * tuning.check_cost(terms.n_coef)
+    of_epoch = summary.n_rows * tuning.gradient_row_cost(
+        terms.n_dense, terms.n_coef, 4 * terms.n_targets
+    )
+    return 0 if of_moments < n_epochs / 2 * of_epoch else 2 * n_epochs
 
 
 class _Epoch(NamedTuple):

@@ -22,7 +22,7 @@ from fastlin.stats.summary import DataSummary
 
 MEMORY = 10  # past steps to minimise over
 LEAST_CURVATURE = 1e-16  # relative to a term's own. Float64 can follow no flatter valley
-NOISE = 1e-15  # in a gradient, as a share of the terms that make a prediction
+NOISE = 1e-15  # in a residual, as a share of the target
 
 
 class _Point(NamedTuple):
@@ -56,6 +56,7 @@ class SubspaceDescent:
         means = first.sums[-1] / inputs.weight
         self.preconditioner = Preconditioner(source, summary, objective, self.norm, means)
         self.point = _Point(coef, first.sums[:-1], first.rss)
+        self.first_loss = first.rss
         self.last_measured = self.point
         self.proposal = np.zeros_like(coef)
         # The two new directions and then the past steps, and the Hessian times each.
@@ -93,11 +94,10 @@ class SubspaceDescent:
         The objective can fall by at most `g'Pg / c`, where `c` is the least curvature. Between
         nearly equal columns, it falls far although no epoch seems to move it.
         """
-        weight, preconditioner = self.summary.inputs.weight, self.preconditioner
-        slope = (self._downhill() * self.point.gradient).sum(axis=1) / weight
-        curvature = max(preconditioner.least_curvature, LEAST_CURVATURE)
-        rounding = NOISE**2 * (self.point.coef**2 / preconditioner.inverse_variance).sum(axis=1)
-        return bool((slope <= tol * curvature * self.point.loss / weight + rounding).all())
+        slope = (self._downhill() * self.point.gradient).sum(axis=1)
+        curvature = max(self.preconditioner.least_curvature, LEAST_CURVATURE)
+        allowed = tol * curvature * self.point.loss + NOISE**2 * self.first_loss
+        return bool((slope <= allowed).all())
 
     def penalties(self) -> Floats:
         """Return the penalty's part of each target's objective."""
@@ -110,7 +110,8 @@ class SubspaceDescent:
     def _unless_worse(self, point: _Point) -> _Point:
         """Go back if the objective rose: rounding has spoilt the past steps' curvature."""
         last = self.last_measured
-        has_risen = ~(point.loss <= last.loss * (1 + 1e-13))
+        rounding = 1e-13 * last.loss + NOISE * np.sqrt(last.loss) * np.sqrt(self.first_loss)
+        has_risen = ~(point.loss <= last.loss + rounding)
         if has_risen.any():
             point = _Point(
                 coef=np.where(has_risen[:, None], last.coef, point.coef),

@@ -49,7 +49,8 @@ def plain(column: Column) -> Column:
     if isinstance(kind, pa.BaseExtensionType):
         if kind.extension_name.startswith("pandas."):  # periods and intervals
             return pa.array(column.to_pandas().map(str, "ignore"), pa.string(), from_pandas=True)
-        return plain(pa.chunked_array([part.storage for part in pieces(column)], kind.storage_type))
+        storage = pa.chunked_array([part.storage for part in pieces(column)], kind.storage_type)
+        return storage.cast(pa.bool_()) if kind.extension_name == "arrow.bool8" else plain(storage)
     if pa.types.is_run_end_encoded(kind):
         return plain(pc.run_end_decode(column))
     if pa.types.is_string_view(kind):

@@ -92,8 +92,8 @@ def _delayed(collection: Any) -> list[Any]:
 
 def _shuffles(delayed: list[Any]) -> frozenset[str]:
     """Return the keys of the tasks at which a graph's shuffles wait for all their rows."""
-    keys = (key for key in delayed[0].dask if isinstance(key, str))
-    return frozenset(key for key in keys if key.startswith(("barrier-", "shuffle-barrier-")))
+    names = (str(key[0] if isinstance(key, tuple) else key) for key in delayed[0].dask)
+    return frozenset(name for name in names if name.startswith(("barrier-", "shuffle-barrier-")))
 
 
 def _cut_like(X: Any, values: Any) -> Any:

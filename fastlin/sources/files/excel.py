@@ -22,7 +22,8 @@ def sheet_as_csv(path: Path, sheet: str | None, known_names: list[str], place: P
             names = workbook.sheet_names
             if sheet is not None and sheet not in names:
                 raise place.error(f"there is no sheet {sheet!r}. The sheets are {listing(names)}")
-            sheets = [workbook.get_sheet_by_name(name) for name in ([sheet] if sheet else names)]
+            chosen = [sheet] if sheet else names
+            sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in chosen]
     except calamine.CalamineError as error:
         raise place.error(f"cannot be read as a workbook: {error}") from None
     text = io.StringIO()

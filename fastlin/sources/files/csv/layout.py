@@ -59,7 +59,7 @@ def _from_header(
     is_split = len(line.filled) > 1 and (not wanted or wanted.intersection(line.fields))
     if not options.separator and not is_split and not (wanted and wanted <= set(line.fields)):
         # Any title splits at spaces, so they come last, and the rows below must bear them out.
-        spaced = [each for each in lines.candidates(BY_SPACES) if _n_fitting(lines, each)[0]]
+        spaced = [each for each in lines.candidates(BY_SPACES) if _agreement(lines, each).n_rows]
         line = _most_like_a_header([line, *spaced], wanted) or line
     if not wanted.intersection(line.fields) and not options.header:
         _require_a_header(line, known, place)
@@ -111,17 +111,27 @@ def _best_split(lines: Lines, line: Line) -> Line:
     dialects = BY_TABS if line.dialect == Dialect("\t") else BY_SPACES
     splits = [lines.split(line.start, dialect) for dialect in dialects]
     alike = [split for split in splits if split and split.filled == line.filled]
-    return max(alike, key=lambda split: _n_fitting(lines, split))
+    return max(alike, key=lambda split: _agreement(lines, split))
 
 
-def _n_fitting(lines: Lines, line: Line) -> tuple[int, bool]:
-    """Count the first rows that fit a header, and tell whether they do without row names."""
+class _Agreement(NamedTuple):
+    """How well the first rows bear out one way to split a header. Greater is better."""
+
+    n_rows: int  # that fit it
+    without_row_names: bool = False
+    all_values_named: bool = False
+
+
+def _agreement(lines: Lines, line: Line) -> _Agreement:
     names, rows = _names(line), lines.sample(line.stop, line.dialect)
     if line.dialect == Dialect(" ") and (not all(names[1:]) or _are_indented(rows)):
-        return 0, False
+        return _Agreement(n_rows=0)
     if header.has_row_names(len(names), rows):
-        return sum(row.fits(len(names) + 1) for row in rows), False
-    return sum(row.fits(len(names)) for row in rows), True
+        return _Agreement(n_rows=sum(row.fits(len(names) + 1) for row in rows))
+    fitting = [row for row in rows if row.fits(len(names))]
+    unnamed = [k for k in range(1, len(names)) if not names[k]]
+    has_unnamed_values = any(row.fields[k] for row in fitting for k in unnamed)
+    return _Agreement(len(fitting), without_row_names=True, all_values_named=not has_unnamed_values)
 
 
 def _are_indented(rows: list[Line]) -> bool:
