@@ -137,5 +137,5 @@ def test_two_columns_with_no_intercept_are_identified(trial):
 
 def test_levels_that_differ_only_in_case_are_pointed_out(trial):
     frame = trial.assign(dose=["Low", "low", "high"] * 40)
-    with pytest.warns(UserWarning, match="'Low', 'low', which differ only in case"):
+    with pytest.warns(UserWarning, match="'Low', 'low', which look like spellings of one"):
         fastlin.Ridge().fit(fastlin.scan(frame, "y", categorical="dose"))

@@ -70,6 +70,7 @@ SAME = {
     "padded notes": CLEAN + ",,\nAll figures are made up,,\n",
     "currency": CLEAN.replace("1225000", '"$1,225,000"').replace("-3", "-€3").replace(",7", ",7 $"),
     "accounting": CLEAN.replace("-3", "(3.00)"),
+    "trailing minus": CLEAN.replace("-3", "3-"),
     "percent": CLEAN.replace("1.5", "150%").replace("2.25", "225 %"),
     "spaces in thousands": EUROPEAN.replace("1225000", "1 225\u202f000,0"),
     "apostrophes": CLEAN.replace("1225000", "1'225'000"),

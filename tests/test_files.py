@@ -98,7 +98,7 @@ def test_a_workbook_with_titles_notes_and_other_sheets(frame, tmp_path):
         book.sheets["2020"]["A1"] = "Table 1"
         book.sheets["2020"]["B246"] = "Source: nowhere"
     assert_fit(fit(tmp_path / "a.xlsx"), fit(frame), 1e-13)
-    with pd.ExcelWriter(tmp_path / "a.xlsx", mode="a") as book:
+    with pd.ExcelWriter(tmp_path / "a.xlsx", "openpyxl", mode="a") as book:
         frame[:50].to_excel(book, sheet_name="2021")
     with pytest.raises(fastlin.DataError, match="'2020', '2021' all have the columns.*sheet="):
         fit(tmp_path / "a.xlsx")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -64,8 +65,10 @@ class Levels:
         return self.including(set(other.labels) - other.unseen, order, column)
 
     def lookalikes(self) -> list[Label]:
-        """Return the first labels that differ only in their case or padding, if any do."""
+        """Return the first labels that differ only in case, padding or a full stop, if any do."""
         alike = collections.defaultdict(list)
         for label in self.labels:
-            alike[str(label).strip().casefold()].append(label)
+            alike[
+                unicodedata.normalize("NFKC", str(label)).strip(" \t\0").rstrip(".").casefold()
+            ].append(label)
         return next((labels for labels in alike.values() if len(labels) > 1), [])

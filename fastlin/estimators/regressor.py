@@ -219,7 +219,7 @@ class Regressor(Parameterised, Saveable):
             if levels is not before.get(name) and (alike := levels.lookalikes()):
                 warn(
                     f"column {name!r} has the levels {listing(alike)}, "
-                    "which differ only in case or padding. They are fitted apart",
+                    "which look like spellings of one. They are fitted apart",
                     UserWarning,
                 )
         self._learnt = learnt

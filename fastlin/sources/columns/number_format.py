@@ -152,6 +152,8 @@ class NumberFormat:
                 )
             digits = pc.replace_substring(digits, mark, rewrites[mark])
             self.irregular |= {name}
+        if _any(pc.ends_with(digits, "-")):
+            digits = pc.replace_substring_regex(digits, "(.*)-$", r"-\1")
         if decimal == ",":
             digits = pc.replace_substring(digits, ",", ".")
         if digits.null_count > text.null_count:

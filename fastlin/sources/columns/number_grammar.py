@@ -26,6 +26,7 @@ def grammar(decimal: str, thousands: str) -> str:
     forms = [
         f"{sign}{amount}",
         f"{currency}{space}{sign}{digits}",
+        f"{digits}-",
         rf"{sign}{digits}[eE][-+]?\d+",
         rf"\({amount}\)|{currency}{space}\({digits}\)",  # negative, as accountants write it
     ]
