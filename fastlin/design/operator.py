@@ -18,6 +18,8 @@ from fastlin.runtime import threads
 from fastlin.runtime.memory import private_zeros
 from fastlin.sources.chunk import Chunk
 
+_NO_SCORES = np.empty((0, 0))
+
 
 @dataclass(frozen=True, eq=False)
 class NormalProduct:
@@ -35,15 +37,15 @@ class NormalProduct:
         vectors = np.vstack([models, others])
         return NormalProduct(terms, shift, vectors, np.zeros_like(vectors), np.zeros(len(models)))
 
-    def update(self, chunk: Chunk) -> NormalProduct:
-        """Return the product with a chunk's rows added."""
+    def update(self, chunk: Chunk, scores: Floats = _NO_SCORES) -> NormalProduct:
+        """Return the product with a chunk's rows added. `scores` takes each model's W(Xv - y)."""
         terms, n_vectors = self.terms, len(self.vectors)
         packer = Packer(chunk, terms, self.shift, product_block(chunk, terms))
 
         def task(slices: threads.Slices) -> NormalProduct:
             args, product = packer.args(), new_product(self.vectors, n_vectors, terms.n_targets)
             for first, last in slices:
-                normal_product(args, first, last, product)
+                normal_product(args, first, last, product, scores, packer.rows.start)
             return self._with(product.sums[:, : terms.n_coef], product.squares)
 
         cost = tuning.gradient_row_cost(terms.n_dense, terms.n_coef, n_vectors)

@@ -13,7 +13,8 @@ from fastlin.kernels.packing.loads import loader
 from fastlin.kernels.packing.pack import NO_LEVEL, SPARE, PackArgs, Strided
 from fastlin.kernels.tiles import COMBINE_STEP, ROW_STEP, STRIP
 from fastlin.runtime.memory import private_zeros
-from fastlin.sources.chunk import Array, Chunk, width
+from fastlin.sources.chunk import Array, Chunk
+from fastlin.sources.columns.numbers import EXACT_INTEGERS
 
 _IN_TURN = np.empty(0, np.int64)
 _EMPTY_TABLE = np.empty((0, 0), np.int64)
@@ -48,7 +49,7 @@ class Packer:
         self.n_packed = self.n_dense + terms.n_targets if has_targets else self.n_dense
         self.height = round_up(self.n_packed, STRIP) + 1  # the last row is for the weights
 
-        self.features = _locate(chunk.X, 1, collapsed)
+        self.features = _locate(chunk.X, 1, shift, collapsed)
         self.shift = np.zeros(self.height)
         self.arrays: list[Strided] = []
         if not collapsed:
@@ -56,11 +57,11 @@ class Packer:
             self.arrays += self.features
         if has_targets:
             self.shift[self.n_dense : self.n_packed] = shift[terms.n_numeric :]
-            self.arrays += _locate(chunk.y, self.n_dense)
+            self.arrays += _locate(chunk.y, self.n_dense, shift)
         self.weights = 0
         if targets and chunk.weight is not None:
             self.weights = self.height - 1
-            self.arrays += _locate([chunk.weight], self.weights)
+            self.arrays += _locate([chunk.weight], self.weights, shift)
         self.table = as_table(self.arrays)
         self.codes = _encode(chunk, terms, on_unseen) if chunk.categories else _EMPTY_TABLE
 
@@ -117,32 +118,37 @@ def round_up(n: int, multiple: int) -> int:
     return -(-n // multiple) * multiple
 
 
-def _locate(arrays: Sequence[Array], term: int, collapse: bool = False) -> list[Strided]:
+def _locate(
+    arrays: Sequence[Array], term: int, shift: Floats, collapse: bool = False
+) -> list[Strided]:
     """Describe arrays for the panel's rows from `term` on. Columns that interleave are rejoined."""
     located: list[Strided] = []
+    has_long_shift = None
     for array in arrays:
-        this = Strided(
-            address=array.ctypes.data,
-            row_stride=array.strides[0],
-            column_stride=array.strides[1] if array.ndim == 2 else array.itemsize,
-            n_columns=width(array),
-            item_size=array.itemsize,
-            term=term,
-            loader=loader(array.dtype, collapse),
-        )
-        term += this.n_columns
-        if located and array.ndim == 1 and this == _next_column(located[-1]):
-            located[-1] = located[-1]._replace(n_columns=located[-1].n_columns + 1)
+        dtype, item_size, strides = array.dtype, array.itemsize, array.strides
+        is_long = item_size == 8 and dtype.kind != "f"
+        if is_long and has_long_shift is None:
+            has_long_shift = bool(np.abs(shift).max() >= EXACT_INTEGERS / 2)
+        load = loader(dtype, collapse, is_long and has_long_shift)
+        n_columns, across = (array.shape[1], strides[1]) if array.ndim == 2 else (1, item_size)
+        this = Strided(array.ctypes.data, strides[0], across, n_columns, item_size, term, load)
+        term += n_columns
+        if located and this == _next_column(located[-1]):
+            located[-1] = _resized(located[-1], located[-1].n_columns + 1)
         else:
             located.append(this)
     # Adjacent columns are read in pairs, so an odd one goes by itself.
-    odd_columns = []
     for k, this in enumerate(located):
         is_odd = this.n_columns > 1 and this.n_columns % 2
         if is_odd and this.column_stride == this.item_size < this.row_stride:
-            located[k] = this._replace(n_columns=this.n_columns - 1)
-            odd_columns.append(_next_column(located[k]))
-    return located + odd_columns
+            located[k] = _resized(this, this.n_columns - 1)
+            located.append(_next_column(located[k]))
+    return located
+
+
+def _resized(array: Strided, n_columns: int) -> Strided:
+    address, row_stride, column_stride, _, item_size, term, load = array
+    return Strided(address, row_stride, column_stride, n_columns, item_size, term, load)
 
 
 def _next_column(array: Strided) -> Strided:

@@ -76,7 +76,8 @@ class Regressor(Parameterised, Saveable):
         """Return R² on this data, averaged over the targets."""
         predictor, source = self._predictor(), self._open(X, y, sample_weight, target=True)
         with self._settings():
-            return float(scoring.measure(predictor, source).r2.mean())
+            r2 = scoring.measure(predictor, source).r2
+        return float(r2.sum()) / len(r2)
 
     def summary(
         self,

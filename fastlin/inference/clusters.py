@@ -29,17 +29,13 @@ class ClusterSums:
         return self.table[: len(self.row_of)]
 
     def add(self, rows: Chunk, scores: Floats) -> None:
-        """Add the rows in use, with a score for each of them and each target."""
+        """Add the rows in use, with a row of scores for each target."""
         assert rows.groups
-        indices = rows.in_use(rows.groups.indices)
-        # Number the clusters that these rows have, as the chunk may have many more.
-        present = np.flatnonzero(np.bincount(indices, rows.weights()))
-        number_of = np.zeros(len(rows.groups.labels), np.int64)  # a row of no weight adds nothing
-        number_of[present] = np.arange(len(present))
-        numbers = np.empty(rows.length, np.int64)
-        numbers[rows.index] = number_of[indices]
-        sums = [self._sum(rows.reweighted(each), numbers, len(present)) for each in scores.T]
-        self._add([rows.groups.labels[k] for k in present.tolist()], np.stack(sums, axis=1))
+        indices, labels = np.ascontiguousarray(rows.groups.indices), rows.groups.labels
+        sums = [self._sum(rows.reweighted(each), indices, len(labels)) for each in scores]
+        weights = None if rows.weight is None else rows.weights()
+        present = np.flatnonzero(np.bincount(rows.in_use(indices), weights))
+        self._add([labels[k] for k in present.tolist()], np.stack(sums, axis=1)[present])
 
     def merge(self, other: ClusterSums) -> ClusterSums:
         """Return the sums of both sets of rows."""
@@ -48,14 +44,14 @@ class ClusterSums:
             total._add(list(part.row_of), part.sums)
         return total
 
-    def _sum(self, rows: Chunk, numbers: Ints, n_clusters: int) -> Floats:
+    def _sum(self, rows: Chunk, clusters: Ints, n_clusters: int) -> Floats:
         packer = Packer(rows, self.terms, self.shift)
 
         def task(slices: threads.Slices) -> Floats:
-            args, table = packer.args(), np.zeros((n_clusters + 1, self.terms.n_coef))
+            args, table = packer.args(), np.zeros((n_clusters, self.terms.n_coef))
             for first, last in slices:
-                sum_by_group(args, first, last, numbers, table)
-            return table[:n_clusters]
+                sum_by_group(args, first, last, clusters, table)
+            return table
 
         cost = tuning.sum_row_cost(self.terms.n_dense)
         return np.sum(threads.share(task, packer.rows, cost, data=True), axis=0)

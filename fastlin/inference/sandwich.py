@@ -21,7 +21,7 @@ from fastlin.stats.gram import Gram, require_room
 
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 FULL_LEVERAGE = 1 - 1e-9
-SMALL_RESIDUAL = 1e-3  # of their standard deviation. A row of full leverage has none
+SMALL_RESIDUAL = 1e-5  # of their standard deviation. A row of full leverage has none
 LEAST_RELIANCE = 1e-10  # of a coefficient's variance on such rows, that is more than rounding
 
 
@@ -55,21 +55,23 @@ class _Pass:
             self.meats = [empty] * gram.terms.n_targets
 
     def update(self, chunk: Chunk) -> _Pass:
-        self.check = self.check.update(chunk)
-        segment_rows = max(1024, 16 * tuning.TEMPORARY_ROWS // (15 + len(self.check.rss)))
-        for rows in chunk.segments(segment_rows):
-            weights, residuals = rows.weights(), self.inference.model.predictor.residuals(rows)
-            scores = residuals if rows.weight is None else residuals * weights[:, None]
-            self.n_rows += int(np.count_nonzero(weights))
-            self._find_full_leverage(rows, weights, scores * residuals)
+        n_targets = len(self.check.rss)
+        for rows in chunk.segments(
+            max(tuning.PROBE_ROWS, tuning.TEMPORARY_CELLS // (1 + n_targets))
+        ):
+            scores = np.empty((n_targets, len(rows.rows)))
+            self.check = self.check.update(rows, scores)
+            weights = 1.0 if rows.weight is None else rows.weights()
+            self.n_rows += len(rows.with_weight().rows)
+            self._find_full_leverage(rows, weights, scores[0])
             if self.leverage_power:
                 leverage = weights * self.inference.leverage(rows)
                 rest = np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.inf)
-                scores = scores / rest[:, None] ** (self.leverage_power / 2)
+                scores /= rest ** (self.leverage_power / 2)
             if self.clusters:
                 self.clusters.add(rows, scores)
             for k, meat in enumerate(self.meats):
-                self.meats[k] = meat.add_rows(rows.reweighted(scores[:, k] ** 2))
+                self.meats[k] = meat.add_rows(rows.reweighted(scores[k] ** 2))
         return self
 
     def merge(self, other: _Pass) -> _Pass:
@@ -82,17 +84,20 @@ class _Pass:
             total.clusters = self.clusters.merge(other.clusters)
         return total
 
-    def _find_full_leverage(self, rows: Chunk, weights: Floats, squares: Floats) -> None:
+    def _find_full_leverage(self, rows: Chunk, weights: Floats | float, scores: Floats) -> None:
         """Measure the leverage of the few rows that are fitted almost exactly."""
         inference = self.inference
-        small = SMALL_RESIDUAL**2 * np.nan_to_num(inference.variance) + inference.rounding**2
-        suspects = np.flatnonzero(squares[:, 0] <= small[0])
-        if not len(suspects):
+        typical = np.sqrt(inference.rss[0] / inference.gram.n_rows)
+        small = SMALL_RESIDUAL * typical + inference.rounding[0]
+        suspects = rows.take(np.flatnonzero(np.abs(scores) <= small * np.sqrt(weights)))
+        if not len(suspects.rows):
             return
-        leverage = weights[suspects] * inference.leverage(rows.take(suspects))
-        if len(lone := suspects[leverage >= FULL_LEVERAGE]):
-            influence = inference.coordinates(rows.take(lone)) @ inference.to_raw
-            self.hidden_variance += weights[lone] @ influence**2
+        is_lone = suspects.weights() * inference.leverage(suspects) >= FULL_LEVERAGE
+        if is_lone.any():
+            lone = suspects.take(np.flatnonzero(is_lone))
+            self.hidden_variance += (
+                lone.weights() @ (inference.coordinates(lone) @ inference.to_raw) ** 2
+            )
 
 
 def sandwich(inference: Inference, source: Source, cov_type: str, clustered: bool) -> Sandwich:

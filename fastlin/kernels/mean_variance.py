@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastlin.kernels.jit import Index, OutMatrix, OutVector, Vector, inline, kernel
+from fastlin.kernels.jit import Index, OutMatrix, OutVector, Stack, Vector, inline, kernel
 from fastlin.kernels.packing.pack import PackArgs, pack
 from fastlin.kernels.vectors import UNDERFLOW, dot, weighted_sums
 
@@ -37,6 +37,20 @@ def choose_shift(
                 out[j] = np.rint(out[j] / grid) * grid
             moved |= out[j] != shift[j]
     return moved
+
+
+@kernel
+def from_sums(xtx: Stack, xty: Stack, yty: Stack, out: OutMatrix) -> None:
+    """Write the means, and below them the sums of squared deviations, of features and targets."""
+    n_features = out.shape[1] - yty.shape[1]
+    weight = xtx[0, 0, 0] if xtx[0, 0, 0] else 1.0
+    for j in range(out.shape[1]):
+        if j < n_features:
+            total, squares = xtx[0, 0, 1 + j], xtx[0, 1 + j, 1 + j]
+        else:
+            total, squares = xty[0, j - n_features, 0], yty[0, j - n_features, 0]
+        out[0, j] = total / weight
+        out[1, j] = squares - out[0, j] * total
 
 
 @kernel

@@ -25,12 +25,22 @@ class Product(NamedTuple):
 
 
 @kernel
-def normal_product(args: PackArgs, first: int, last: int, product: Product) -> None:
-    """Add the rows `first:last` to the product."""
+def normal_product(
+    args: PackArgs, first: int, last: int, product: Product, scores: OutMatrix, start: int
+) -> None:
+    """Add the rows `first:last` to the product.
+
+    Unless `scores` has no rows, it takes each model's `W(Xv - y)`, with a column for each row from
+    `start` on.
+    """
     for top in range(first, last, args.block):
         rows = min(args.block, last - top)
         pack(args, top, rows)
         add_panel(args, np.int64(0), rows, product)
+        for v in range(len(scores)):
+            out = scores[v, top - start :]
+            for r in range(rows):
+                out[r] = product.values[v, r]
 
 
 @inline

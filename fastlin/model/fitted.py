@@ -76,7 +76,7 @@ class FittedModel:
         tss = self.gram.sums.tss()
         return SumsOfSquares(rss.hi[:, 0], np.maximum(tss.hi[:, 0], 0.0), (tss - rss).hi[:, 0])
 
-    @functools.cached_property
+    @property
     def reported(self) -> Ints:
         """The terms of `coef_`."""
         return self.terms.reported(self.references)
@@ -84,15 +84,14 @@ class FittedModel:
 
 def raw_coefficients(objective: Objective, terms: Terms, shift: Floats, coef: DD) -> Floats:
     """Return the intercept and coefficients in the user's units. Rows take the targets in turn."""
-    target_shift = shift[terms.n_numeric :]
-    if np.count_nonzero(target_shift):
-        coef = coef.plus_first_column(np.resize(target_shift, len(coef)))
-    if np.count_nonzero(shift[: terms.n_numeric]):
+    if np.count_nonzero(shift):
+        target_shift = shift[terms.n_numeric :]
+        coef = coef.plus_first_column(np.tile(target_shift, len(coef) // len(target_shift)))
         coef = terms.shifting(0.0, shift).back(coef)
     raw = coef.hi + 0.0  # no negative zeros
     if not objective.fit_intercept and not objective.penalty.standardize:
         raw[:, 0] = 0.0
-    if not np.isfinite(raw).all():
+    if np.count_nonzero(np.isfinite(raw)) < raw.size:
         term = np.flatnonzero(~np.isfinite(raw).all(axis=0))[-1]
         raise DataError(
             f"the coefficient of {terms.names[term]!r} is outside the range of float64. "

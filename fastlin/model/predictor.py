@@ -104,6 +104,8 @@ class LinearPredictor:
         parts = threads.share(task, packer.rows, cost, data=True)
         if not all(np.isfinite(rss + targets.m2).all() for rss, targets in parts):
             chunk.refuse(overflow)
+        if len(parts) == 1:
+            return parts[0]
         all_rss, all_targets = zip(*parts, strict=True)
         return np.sum(all_rss, axis=0), functools.reduce(MeanVariance.merge, all_targets)
 

@@ -118,16 +118,19 @@ class NormalEquations:
 def solve(gram: Gram, objective: Objective, search: Search | None = None) -> FittedModel:
     """Return the exact minimum, or the minimum of least norm with a warning."""
     equations, terms = NormalEquations(gram, objective), gram.terms
-    coef = DD.zeros(terms.n_targets, terms.n_coef)
+    groups, solutions = objective.penalty.by_alpha(terms.n_targets), []
     rank = None
-    for alpha, targets in objective.penalty.by_alpha(terms.n_targets):
+    for alpha, targets in groups:
         factor = equations.factor(alpha)
-        coef[targets] = equations.solve(factor, targets)
+        solutions.append(equations.solve(factor, targets))
         if not alpha:
             rank = equations.rank(factor)
             if n_missing := len(equations.unknowns) - factor.rank:
                 involved = [terms.names[term] for term in equations.unidentified(factor) if term]
                 warn_rank(rank, rank + n_missing, involved)
+    coef = solutions[0]
+    if len(groups) > 1:
+        coef = DD.join(solutions, axis=0)[np.concatenate([each for _, each in groups]).argsort()]
     return FittedModel(
         objective=objective,
         terms=terms,

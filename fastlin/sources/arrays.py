@@ -94,9 +94,10 @@ def require_same_order(**inputs: Any) -> None:
 
     Rows are paired by position. Pairing them by label is as likely to be meant, so neither is safe.
     """
-    indexes = [
-        (name, index) for name, value in inputs.items() if (index := _index(value)) is not None
-    ]
+    labelled = [name for name, value in inputs.items() if hasattr(value, "loc")]
+    if len(labelled) < 2:
+        return
+    indexes = [(name, index) for name in labelled if (index := _index(inputs[name])) is not None]
     for k, (name, index) in enumerate(indexes):
         for earlier_name, earlier in indexes[:k]:
             if len(index) != len(earlier) or index.equals(earlier):
@@ -110,8 +111,6 @@ def require_same_order(**inputs: Any) -> None:
 
 
 def _index(value: Any) -> Any:
-    if value is None or isinstance(value, np.ndarray):
-        return None
     package, kind = library(value)
     if package == "pandas" and kind in ("DataFrame", "Series"):
         return value.index

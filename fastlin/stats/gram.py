@@ -17,6 +17,7 @@ from fastlin.design.terms import Terms
 from fastlin.errors import TOO_LARGE
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats
+from fastlin.kernels.mean_variance import from_sums
 from fastlin.linalg.double_double import DD
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.source import Source
@@ -112,12 +113,9 @@ class Gram:
 
     def inputs(self) -> MeanVariance:
         """Return the statistics of the numeric features and the targets, about the shift."""
-        xtx, features = self.sums.xtx.hi, slice(1, 1 + self.terms.n_numeric)
-        totals = np.concatenate([xtx[0, features], self.sums.xty.hi[:, 0]])
-        squares = np.concatenate([xtx.diagonal()[features], self.sums.yty.hi[:, 0]])
-        weight = self.weight
-        mean = totals / (weight or 1.0)
-        return MeanVariance(weight, mean, squares - mean * totals)
+        sums, inputs = self.sums, np.empty((2, self.terms.n_inputs))
+        from_sums(sums.xtx.parts, sums.xty.parts, sums.yty.parts, inputs)
+        return MeanVariance(self.weight, mean=inputs[0], m2=inputs[1])
 
     def rebased(self, shift: Floats) -> Gram:
         """Return the same moments about another shift."""
@@ -177,7 +175,7 @@ class Gram:
             earlier = base.sums if self.n_rows else None
             sums, n_added = add_products(segment, terms, shift, precise, earlier)
             squares = sums.squares()
-            if not (squares < LARGEST_SUM).all():
+            if np.count_nonzero(squares < LARGEST_SUM) < len(squares):
                 names = [segment.weight_name, *terms.names[1:], *terms.schema.targets]
                 segment.refuse(f"column {names[np.argmin(squares < LARGEST_SUM)]!r}: {TOO_LARGE}")
             margin = base.margin

@@ -68,7 +68,7 @@ class MeanVariance(NamedTuple):
 
     def require_range(self, names: Sequence[str]) -> None:
         """Refuse a column whose squares underflow, which would make it look constant."""
-        if (underflows := (self.m2 > 0) & (self.m2 < SMALLEST_SUM)).any():
+        if np.count_nonzero(underflows := (self.m2 > 0) & (self.m2 < SMALLEST_SUM)):
             raise DataError(f"column {names[int(underflows.argmax())]!r}: {TOO_SMALL}")
 
 

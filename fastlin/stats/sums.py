@@ -37,7 +37,7 @@ class Sums:
 
     def squares(self) -> Floats:
         """Return the sum of squares of each term, and then of each target."""
-        return np.concatenate([self.xtx.hi.diagonal(), self.yty.hi[:, 0]])
+        return np.concatenate((self.xtx.parts[0].diagonal(), self.yty.parts[0, :, 0]))
 
     def changed(self, terms: BasisChange, target_offsets: DD) -> Sums:
         """Return the sums in another basis of terms, with an offset added to each target."""

@@ -51,21 +51,28 @@ class Job(NamedTuple):
 
 
 @functools.cache
-def loader(dtype: np.dtype, collapse: bool) -> int:
-    """Return the address of a function that does a `Job`."""
+def loader(dtype: np.dtype, collapse: bool, in_halves: bool) -> int:
+    """Return the address of a function that does a `Job`.
+
+    With `in_halves`, 64-bit integers are shifted before they are rounded, which takes longer.
+    """
 
     def load(code: Code, address: Value) -> None:
         job = Job(*((address + 8 * k).load(I64) for k in range(len(Job._fields))))
         for way in code.cases(job.way, _WAYS):
-            _Load(code, job, way, dtype, collapse).emit()
+            _Load(code, job, way, dtype, collapse, in_halves).emit()
 
-    return routine(intrinsic(load), f"{'collapse' if collapse else 'load'}_{dtype.name}")
+    name = f"{'collapse' if collapse else 'load'}_{dtype.name}{'_in_halves' if in_halves else ''}"
+    return routine(intrinsic(load), name)
 
 
 class _Load:
     """Emits one way to load. A step takes `ROW_STEP` rows of one column or of a pair."""
 
-    def __init__(self, code: Code, job: Job, way: int, dtype: np.dtype, collapse: bool) -> None:
+    def __init__(
+        self, code: Code, job: Job, way: int, dtype: np.dtype, collapse: bool, in_halves: bool
+    ) -> None:
+        self.in_halves = in_halves
         self.code = code
         self.job = job
         self.way = way
@@ -109,9 +116,12 @@ class _Load:
         for address in self._upcoming(r, j, cells):
             self.code.prefetch(address)
         for s in _STARTS:
-            for c, values in enumerate(_read(self.way, self.dtype, cells[s : s + LANES])):
+            for c, values in enumerate(self._read(cells[s : s + LANES])):
                 shift, slope = constants[c]
-                shifted = _subtract(values, self.dtype, shift)
+                if self.in_halves:
+                    shifted = _subtract_in_halves(values, self.dtype, shift)
+                else:
+                    shifted = values - shift
                 if self.collapse:
                     totals[s].value = self.code.call("fmuladd", slope, shifted, totals[s].value)
                 else:
@@ -154,18 +164,21 @@ class _Load:
         for s, total in totals.items():
             (self.job.out + (r + s) * 8).store(total.value)
 
+    def _read(self, cells: Sequence[Value]) -> list[Value]:
+        """Return a vector of the values at these addresses and, for pairs, one of the next ones."""
 
-def _read(way: int, dtype: np.dtype, cells: Sequence[Value]) -> list[Value]:
-    """Return a vector of the values at these addresses and, for pairs, one of their neighbours."""
-    element = _element(dtype)
-    if way & RUN:
-        return [_widen(cells[0].load(element, LANES), dtype)]
-    if not way & PAIRS:
-        return [_widen(_join([cell.load(element, 1) for cell in cells]), dtype)]
-    pairs = [cell.load(element, 2) for cell in cells]
-    even, odd = (_widen(_join(pairs[k::2]), dtype) for k in (0, 1))
-    firsts = [k + half for k in range(0, LANES, 2) for half in (0, LANES)]
-    return [even.shuffle(odd, [lane + c for lane in firsts]) for c in (0, 1)]
+        def converted(values: Value) -> Value:
+            return values if self.in_halves else _widen(values, self.dtype)
+
+        element = _element(self.dtype)
+        if self.way & RUN:
+            return [converted(cells[0].load(element, LANES))]
+        if not self.way & PAIRS:
+            return [converted(_join([cell.load(element, 1) for cell in cells]))]
+        pairs = [cell.load(element, 2) for cell in cells]
+        even, odd = (converted(_join(pairs[k::2])) for k in (0, 1))
+        firsts = [k + half for k in range(0, LANES, 2) for half in (0, LANES)]
+        return [even.shuffle(odd, [lane + c for lane in firsts]) for c in (0, 1)]
 
 
 def _element(dtype: np.dtype) -> ir.Type:
@@ -175,9 +188,6 @@ def _element(dtype: np.dtype) -> ir.Type:
 
 
 def _widen(values: Value, dtype: np.dtype) -> Value:
-    """Convert to float64. 64-bit integers could lose digits, so they wait for `_subtract`."""
-    if _is_long(dtype):
-        return values
     builder, raw = values.builder, values.ir
     if dtype.kind == "b":  # to NumPy, any byte but zero is true
         raw = builder.icmp_unsigned("!=", raw, raw.type(None))
@@ -185,10 +195,8 @@ def _widen(values: Value, dtype: np.dtype) -> Value:
     return Value(builder, convert(raw, ir.VectorType(F64, LANES)))
 
 
-def _subtract(values: Value, dtype: np.dtype, shift: Value) -> Value:
-    """Return `values - shift`. A 64-bit integer goes in halves, so that no digit is lost first."""
-    if not _is_long(dtype):
-        return values - shift
+def _subtract_in_halves(values: Value, dtype: np.dtype, shift: Value) -> Value:
+    """Return `values - shift` for 64-bit integers, with no digit lost before the subtraction."""
     builder, halves = values.builder, ir.VectorType(I32, LANES)
 
     def bits_from(position: int) -> Any:
@@ -201,10 +209,6 @@ def _subtract(values: Value, dtype: np.dtype, shift: Value) -> Value:
     )
     high = _widen(Value(builder, bits_from(32)), np.dtype(f"{dtype.kind}4")) + borrow
     return (high * Value(builder, F64(2.0**32)).splat(LANES) - shift) + low
-
-
-def _is_long(dtype: np.dtype) -> bool:
-    return dtype.kind in "iu" and dtype.itemsize == 8
 
 
 def _join(vectors: Sequence[Value]) -> Value:

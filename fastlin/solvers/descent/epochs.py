@@ -10,13 +10,13 @@ import numpy as np
 
 from fastlin.design.terms import Terms
 from fastlin.errors import ConvergenceWarning, DataError, option
-from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats
 from fastlin.model import scoring
 from fastlin.model.fitted import SumsOfSquares
 from fastlin.runtime import progress
 from fastlin.runtime.notices import warn
 from fastlin.solvers.descent import online
+from fastlin.solvers.descent.judge import Judge
 from fastlin.solvers.descent.optimum import exact_optimum
 from fastlin.solvers.descent.plan import Plan
 from fastlin.solvers.descent.sgd import SGD
@@ -30,7 +30,6 @@ from fastlin.stats.summary import DataSummary
 PATIENCE = 3  # epochs that together must change the objective by less than the tolerance
 ROUNDING = 1e-26  # of the first objective: a change this small is noise, even in a perfect fit
 NEAR_ENOUGH = 1e-6  # to the optimum, for a fixed rate, whose last changes understate its distance
-SLOW_EPOCHS = 100  # by which a descent that has not settled is only creeping
 CHECKING_EPOCHS = 200  # at most, to find the optimum that a fixed rate is judged by
 
 
@@ -63,22 +62,20 @@ def _automatic(source: Source, plan: Plan) -> Outcome:
     terms = summary.terms
     descent = SubspaceDescent(source, summary, plan.objective, plan.batching)
     losses = [descent.point.loss]
-    can_check = plan.tol > 0 and terms.n_coef <= tuning.MOST_MOMENTS_TERMS
-    check_at = SLOW_EPOCHS  # when exact moments decide, if the gradient has not
+    judge = Judge(descent, plan)
     converged = False
     for number in range(1, plan.max_epochs + 1):
         losses[-1] = descent.epoch(number)
         losses.append(descent.point.loss)
         coef, penalties = descent.point.coef, descent.penalties()
-        if _has_settled(losses, plan.tol):
-            if converged := descent.is_optimal(plan.tol):
-                break
-            check_at = min(check_at, number + _patience(summary, number), plan.max_epochs)
-        if can_check and number == check_at:
-            optimum = exact_optimum(source, terms, descent.shift, plan.objective)
-            converged = optimum is not None
-            if optimum and (optimum.excess(coef) > plan.tol * optimum.loss).any():
-                coef, penalties, losses[-1] = optimum.coef, optimum.penalties, optimum.loss
+        if _has_settled(losses, plan.tol) and judge.gradient_proves_optimum(number):
+            converged = True
+            break
+        if judge.wants_exact_moments(number):
+            if optimum := exact_optimum(source, terms, descent.shift, plan.objective):
+                coef, penalties = optimum.coef, optimum.penalties
+                losses[-1] = optimum.rss + penalties
+                converged = True
             break
     state = dataclasses.replace(
         Descent.start(summary, plan.batching.seed, descent.shift, coef),
@@ -88,17 +85,6 @@ def _automatic(source: Source, plan: Plan) -> Outcome:
     )
     rss = np.maximum(losses[-1] - penalties, 0.0)
     return Outcome(state, SumsOfSquares.of(rss, tss=summary.inputs.m2[terms.n_numeric :]))
-
-
-def _patience(summary: DataSummary, n_epochs: int) -> int:
-    """Return how long to wait for the gradient to vanish, which takes about half as long again."""
-    terms = summary.terms
-    of_moments = summary.n_rows * tuning.gram_row_cost(terms.n_dense, terms.n_targets)
-    of_moments += 2 * tuning.check_cost(terms.n_coef)
-    of_epoch = summary.n_rows * tuning.gradient_row_cost(
-        terms.n_dense, terms.n_coef, 4 * terms.n_targets
-    )
-    return 0 if of_moments < n_epochs / 2 * of_epoch else 2 * n_epochs
 
 
 class _Epoch(NamedTuple):

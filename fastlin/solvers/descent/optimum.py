@@ -1,4 +1,6 @@
-"""The exact optimum, to judge a descent by where its terms are few enough."""
+"""Moments that show whether a descent is at its optimum: of a sample, or else of all the rows."""
+
+from __future__ import annotations
 
 from typing import NamedTuple
 
@@ -7,25 +9,61 @@ import numpy as np
 from fastlin.design.terms import Terms
 from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats
+from fastlin.linalg.cholesky import Cholesky
 from fastlin.linalg.double_double import DD
 from fastlin.model.objective import Objective
 from fastlin.solvers.normal import NormalEquations
+from fastlin.sources.chunk import Chunk
 from fastlin.sources.source import Source, require_rows
+from fastlin.stats.conditioning import LEAST_EIGENVALUE
 from fastlin.stats.gram import Gram
+from fastlin.stats.products import add_products
+from fastlin.stats.summary import DataSummary
+from fastlin.stats.sums import Sums
+
+ROWS_PER_TERM = 2  # in a sample. Its smallest eigenvalue is then about a tenth of the whole's
+OVERESTIMATE = 4  # of that eigenvalue, at most
 
 
 class Optimum(NamedTuple):
     """The minimum of each target's objective."""
 
-    equations: NormalEquations
     coef: Floats
-    loss: Floats
-    penalties: Floats  # the penalty's part of that
+    rss: Floats
+    penalties: Floats
 
-    def excess(self, coef: Floats) -> Floats:
-        """Return by how much the objective is higher at other coefficients."""
-        rss, penalties = _objective(self.equations, coef)
-        return rss + penalties - self.loss
+
+class _Sample(NamedTuple):
+    """The sums of a few rows from the start of each partition."""
+
+    summary: DataSummary
+    sums: Sums | None = None
+    n_rows: int = 0
+
+    def update(self, chunk: Chunk) -> _Sample:
+        terms, n_given = self.summary.terms, len(chunk.rows)
+        n_wanted = min(n_given, ROWS_PER_TERM * terms.n_coef - self.n_rows)
+        if n_wanted <= 0:
+            return self
+        rows = chunk.take(np.arange(n_wanted) * n_given // n_wanted)
+        sums, n_added = add_products(rows, terms, self.summary.inputs.mean, False, self.sums)
+        return _Sample(self.summary, sums, self.n_rows + n_added)
+
+    def merge(self, other: _Sample) -> _Sample:
+        return self if self.n_rows >= other.n_rows else other
+
+
+def sampled_curvature(source: Source, summary: DataSummary, inverse_variance: Floats) -> float:
+    """Bound the least curvature of linear terms from below. More rows lower no eigenvalue."""
+    sample = source.accumulate(lambda _: _Sample(summary))
+    if not sample or not sample.sums:
+        return 0.0
+    xtx = sample.sums.xtx
+    least = Cholesky(xtx, np.arange(len(xtx))).least
+    if not least > LEAST_EIGENVALUE:
+        return 0.0
+    shares = xtx.hi.diagonal() * inverse_variance / summary.inputs.weight
+    return float(least / OVERESTIMATE * shares.min())
 
 
 def exact_optimum(
@@ -33,16 +71,11 @@ def exact_optimum(
 ) -> Optimum | None:
     """Find it in one pass, on terms with this shift. Return None if it cannot be resolved."""
     gram = require_rows(source.accumulate(lambda _: Gram.empty(terms))).rebased(shift)
+    alpha, targets = objective.penalty.alpha_of(0), np.arange(terms.n_targets)
     try:
         equations = NormalEquations(gram, objective)
-        factor = equations.factor(objective.penalty.alpha_of(0))
+        coef = equations.solve(equations.factor(alpha), targets).hi
     except DataError:
         return None
-    coef = equations.solve(factor, np.arange(terms.n_targets)).hi
-    rss, penalties = _objective(equations, coef)
-    return Optimum(equations, coef, rss + penalties, penalties)
-
-
-def _objective(equations: NormalEquations, coef: Floats) -> tuple[Floats, Floats]:
-    rss = equations.gram.sums.rss(DD.of(coef), np.arange(len(coef))).hi[:, 0]
-    return rss, equations.objective.penalty.alpha_of(0) * equations.norm.squared(coef)
+    rss = gram.sums.rss(DD.of(coef), targets).hi[:, 0]
+    return Optimum(coef, rss, alpha * equations.norm.squared(coef))

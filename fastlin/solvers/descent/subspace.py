@@ -21,7 +21,6 @@ from fastlin.sources.source import Source
 from fastlin.stats.summary import DataSummary
 
 MEMORY = 10  # past steps to minimise over
-LEAST_CURVATURE = 1e-16  # relative to a term's own. Float64 can follow no flatter valley
 NOISE = 1e-15  # in a residual, as a share of the target
 
 
@@ -88,15 +87,10 @@ class SubspaceDescent:
         self.proposal = self.preconditioner.feasible(proposal)
         return start.loss
 
-    def is_optimal(self, tol: float) -> bool:
-        """Tell whether the gradient proves the objective to be within `tol` of its minimum.
-
-        The objective can fall by at most `g'Pg / c`, where `c` is the least curvature. Between
-        nearly equal columns, it falls far although no epoch seems to move it.
-        """
+    def is_within(self, tol: float, least_curvature: float) -> bool:
+        """Tell whether the gradient puts the objective within this share of its minimum."""
         slope = (self._downhill() * self.point.gradient).sum(axis=1)
-        curvature = max(self.preconditioner.least_curvature, LEAST_CURVATURE)
-        allowed = tol * curvature * self.point.loss + NOISE**2 * self.first_loss
+        allowed = tol * least_curvature * self.point.loss + NOISE**2 * self.first_loss
         return bool((slope <= allowed).all())
 
     def penalties(self) -> Floats:
