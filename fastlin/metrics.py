@@ -40,7 +40,8 @@ def r2_score(y: Values, predicted: Values, sample_weight: Values | None = None) 
     0.5
     """
     require_same_order(y=y, predicted=predicted, sample_weight=sample_weight)
-    y, predicted = _columns(y, "y"), _columns(predicted, "predicted")
+    y = _columns(y, "y")
+    predicted = _columns(predicted, "predicted")
     if y.shape != predicted.shape:
         raise DataError(f"y has shape {y.shape}, but predicted has shape {predicted.shape}")
     names = default_names("y", y.shape[1])

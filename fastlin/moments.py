@@ -87,7 +87,8 @@ class Moments(Saveable):
             return NotImplemented
         if self._spec != other._spec:
             raise DataError("moments merge only if they have the same degree and interaction_only")
-        mine, theirs = self._learnt, other._learnt
+        mine = self._learnt
+        theirs = other._learnt
         return self._with(mine.merge(theirs) if mine and theirs else mine or theirs)
 
     def __radd__(self, other: int) -> Moments:
@@ -98,7 +99,8 @@ class Moments(Saveable):
     ) -> Moments:
         """Return the moments of some features, by name or position, or of a lower degree."""
         gram = self._gram
-        schema, spec = gram.terms.schema, self._spec
+        schema = gram.terms.schema
+        spec = self._spec
         if features is not None:
             schema = schema.selecting(_feature_names(features, schema.features))
         if degree is not None:
@@ -214,7 +216,8 @@ def ridge_path(
         raise TypeError(
             "ridge_path takes Moments: pass model.moments_, or fastlin.Moments().update(X, y)"
         )
-    gram, grid = moments._gram, np.array(parameters.sizes(alphas, "alphas"))
+    gram = moments._gram
+    grid = np.array(parameters.sizes(alphas, "alphas"))
     terms = gram.terms
     penalty = L2Penalty((1.0,), parameters.flag(standardize, "standardize"))
     objective = Objective(penalty, parameters.flag(fit_intercept, "fit_intercept"))

@@ -9,7 +9,8 @@ import numpy as np
 from fastlin.design.polynomial import MAX_DEGREE, TermSpec
 from fastlin.errors import listing
 
-_FLAGS, _INTEGERS = (bool, np.bool_), (int, np.integer)
+_FLAGS = (bool, np.bool_)
+_INTEGERS = (int, np.integer)
 
 
 def flag(value: Any, name: str) -> bool:

@@ -46,10 +46,12 @@ def fit(
     """
     predictor = model._predictor()
     schema = predictor.terms.schema
-    curve, name = len(schema.numeric) == len(schema.features) == 1, schema.targets[target]
+    curve = len(schema.numeric) == len(schema.features) == 1
+    name = schema.targets[target]
 
     def coordinates(chunk: Chunk) -> tuple[Floats, Floats]:
-        observed, residual = chunk.targets()[:, target], predictor.residuals(chunk)[:, target]
+        observed = chunk.targets()[:, target]
+        residual = predictor.residuals(chunk)[:, target]
         return chunk.in_use(chunk.X[0]).ravel() if curve else observed - residual, observed
 
     with model._settings():
@@ -97,7 +99,8 @@ def loss_curve(model: GDRegressor, *, ax: Axes | None = None) -> Axes:
     'epoch'
     """
     _require(model, GDRegressor, "loss_curve")
-    losses, ax = model.loss_curve_, _axes(ax, "epoch", "objective")
+    losses = model.loss_curve_
+    ax = _axes(ax, "epoch", "objective")
     ax.plot(
         np.arange(1, len(losses) + 1),
         losses,
@@ -118,7 +121,8 @@ def ridge_path(model: ExactRegressor, *, target: int = 0, ax: Axes | None = None
     'log'
     """
     _require(model, ExactRegressor, "ridge_path")
-    sums, (penalty, fit_intercept) = model.moments_, model._model.objective
+    sums = model.moments_
+    penalty, fit_intercept = model._model.objective
     gram = sums._gram
     if isinstance(model, RidgeCV):
         alphas = np.sort(model.alphas_)
@@ -158,7 +162,8 @@ def cv(model: RidgeCV, *, ax: Axes | None = None) -> Axes:
     """
     _require(model, RidgeCV, "cv")
     degrees, alphas, mse, _ = model._search
-    ax, order = _axes(ax, "alpha", "cross-validated mean squared error"), np.argsort(alphas)
+    ax = _axes(ax, "alpha", "cross-validated mean squared error")
+    order = np.argsort(alphas)
     for degree, errors in zip(degrees, mse, strict=True):
         ax.plot(
             alphas[order],
@@ -195,7 +200,8 @@ def _draw(ax: Axes, points: Density) -> None:
     if points.counts is None:
         ax.scatter(points.points[0], points.points[1], s=12, alpha=0.6, linewidths=0)
         return
-    low, cell = points.points.min(axis=1), np.array(points.cell)
+    low = points.points.min(axis=1)
+    cell = np.array(points.cell)
     index = np.rint((points.points - low[:, None]) / cell[:, None]).astype(np.intp)
     grid = np.full(index.max(axis=1) + 1, np.nan)
     grid[tuple(index)] = points.counts

@@ -61,7 +61,8 @@ def predict(args: Namespace) -> None:
     suffix = Path(args.output or "-.csv").suffix.lower()
     if suffix not in (".csv", ".parquet"):
         raise ValueError(f"{args.output}: the output's name must end in .csv or .parquet")
-    model, data = _load(args), _scan(args)
+    model = _load(args)
+    data = _scan(args)
     targets = model._model.terms.schema.targets
     # The prefix also keeps a spreadsheet from taking a column's name for a formula.
     names = ["prediction"] if len(targets) == 1 else [f"predicted_{name}" for name in targets]
@@ -108,7 +109,8 @@ def _estimator(args: Namespace) -> Any:
         return fastlin.RidgeCV(
             args.alpha, cv=args.cv, degree=args.degree, standardize=args.standardize, **shared
         )
-    (alpha, *more_alphas), (degree, *more_degrees) = args.alpha or [0.0], args.degree
+    (alpha, *more_alphas) = args.alpha or [0.0]
+    (degree, *more_degrees) = args.degree
     if more_alphas or more_degrees:
         raise ValueError("several values of --alpha or --degree need --cv, to choose among them")
     if args.solver == "gd":

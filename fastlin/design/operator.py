@@ -39,11 +39,13 @@ class NormalProduct:
 
     def update(self, chunk: Chunk, scores: Floats = _NO_SCORES) -> NormalProduct:
         """Return the product with a chunk's rows added. `scores` takes each model's W(Xv - y)."""
-        terms, n_vectors = self.terms, len(self.vectors)
+        terms = self.terms
+        n_vectors = len(self.vectors)
         packer = Packer(chunk, terms, self.shift, product_block(chunk, terms))
 
         def task(slices: threads.Slices) -> NormalProduct:
-            args, product = packer.args(), new_product(self.vectors, n_vectors, terms.n_targets)
+            args = packer.args()
+            product = new_product(self.vectors, n_vectors, terms.n_targets)
             for first, last in slices:
                 normal_product(args, first, last, product, scores, packer.rows.start)
             return self._with(product.sums[:, : terms.n_coef], product.squares)

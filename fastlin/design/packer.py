@@ -41,9 +41,11 @@ class Packer:
         self.chunk = chunk
         self.products = terms.tables.products
         if isinstance(chunk.rows, range):
-            self.order, self.rows = _IN_TURN, chunk.rows
+            self.order = _IN_TURN
+            self.rows = chunk.rows
         else:
-            self.order, self.rows = np.ascontiguousarray(chunk.rows), range(len(chunk.rows))
+            self.order = np.ascontiguousarray(chunk.rows)
+            self.rows = range(len(chunk.rows))
         has_targets = targets and len(chunk.y) > 0
         self.n_dense = 2 if collapsed else terms.n_dense
         self.n_packed = self.n_dense + terms.n_targets if has_targets else self.n_dense
@@ -97,9 +99,11 @@ class Packer:
 
     def _usual_block(self) -> int:
         if self.chunk.by_column:
-            cells, (least, most) = tuning.COLUMN_ORDER_CELLS, tuning.COLUMN_ORDER_BLOCKS
+            cells = tuning.COLUMN_ORDER_CELLS
+            least, most = tuning.COLUMN_ORDER_BLOCKS
         else:
-            cells, (least, most) = tuning.ROW_ORDER_CELLS, tuning.ROW_ORDER_BLOCKS
+            cells = tuning.ROW_ORDER_CELLS
+            least, most = tuning.ROW_ORDER_BLOCKS
         return max(least, min(most, cells // self.n_packed // COMBINE_STEP * COMBINE_STEP))
 
 
@@ -125,7 +129,9 @@ def _locate(
     located: list[Strided] = []
     has_long_shift = None
     for array in arrays:
-        dtype, item_size, strides = array.dtype, array.itemsize, array.strides
+        dtype = array.dtype
+        item_size = array.itemsize
+        strides = array.strides
         is_long = item_size == 8 and dtype.kind != "f"
         if is_long and has_long_shift is None:
             has_long_shift = bool(np.abs(shift).max() >= EXACT_INTEGERS / 2)
@@ -162,7 +168,8 @@ def _encode(chunk: Chunk, terms: Terms, on_unseen: UnseenHandler) -> Ints:
     """Return the term that each row's level sets to 1, for each categorical column."""
     codes = np.empty((len(chunk.categories), chunk.length), np.int64)
     for c, (name, term_of) in enumerate(terms.indicators.items()):
-        column, never_seen = chunk.categories[c], terms.levels[name].unseen
+        column = chunk.categories[c]
+        never_seen = terms.levels[name].unseen
         by_index = [
             NO_LEVEL if label in never_seen else term_of.get(label, NO_LEVEL)
             for label in column.labels

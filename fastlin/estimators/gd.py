@@ -89,7 +89,8 @@ class GDRegressor(Regressor):
 
     def fit(self, X: Data, y: Values | None = None, sample_weight: Values | None = None) -> Self:
         """Run epochs from zero, over arrays, a table or a scan, until the objective settles."""
-        plan, source = self._plan(X), self._open_to_fit(X, y, sample_weight)
+        plan = self._plan(X)
+        source = self._open_to_fit(X, y, sample_weight)
         n_rows = source.n_rows if sample_weight is None else None
         with self._settings():
             outcome = epochs.descend(source, plan, n_rows)
@@ -100,7 +101,8 @@ class GDRegressor(Regressor):
         self, X: Data, y: Values | None = None, sample_weight: Values | None = None
     ) -> Self:
         """Make one pass over these rows. On a stationary stream, the model tends to the optimum."""
-        plan, source = self._plan(X), self._open_to_fit(X, y, sample_weight, resume=True)
+        plan = self._plan(X)
+        source = self._open_to_fit(X, y, sample_weight, resume=True)
         with self._settings():
             state = online.resume(source, plan, self._descent if self._learnt else None)
         return self._keep(FitState(state=state, pending=plan.objective)) if state else self
@@ -137,7 +139,8 @@ class GDRegressor(Regressor):
             raise DataError(
                 "gradient descent needs rows, and Moments has none. Fit them with Ridge"
             )
-        rate, size = None, BATCH_SIZE
+        rate = None
+        size = BATCH_SIZE
         if self.learning_rate != "auto":
             rate = parameters.size(self.learning_rate, "learning_rate, if not 'auto',")
         if rate == 0:

@@ -56,13 +56,15 @@ class Regressor(Parameterised, Saveable):
 
         A row that `missing="drop"` leaves out gets NaN. Dask input gives a lazy Dask collection.
         """
-        predictor, source = self._predictor(), self._open(X)
+        predictor = self._predictor()
+        source = self._open(X)
         with self._settings():
             return source.map_rows(predictor.predict_all, predictor.terms.schema)
 
     def predict_chunks(self, X: Data) -> Iterator[Floats]:
         """Yield the predictions chunk by chunk, in bounded memory."""
-        predictor, chunks = self._predictor(), iter(self._open(X))
+        predictor = self._predictor()
+        chunks = iter(self._open(X))
         settings = Settings(self.n_jobs, self.progress, closes_bar=False)
         with contextlib.closing(settings.bar):
             while True:
@@ -74,7 +76,8 @@ class Regressor(Parameterised, Saveable):
 
     def score(self, X: Data, y: Values | None = None, sample_weight: Values | None = None) -> float:
         """Return R² on this data, averaged over the targets."""
-        predictor, source = self._predictor(), self._open(X, y, sample_weight, target=True)
+        predictor = self._predictor()
+        source = self._open(X, y, sample_weight, target=True)
         with self._settings():
             r2 = scoring.measure(predictor, source).r2
         return float(r2.sum()) / len(r2)
@@ -135,7 +138,8 @@ class Regressor(Parameterised, Saveable):
         from fastlin.inference.classical import Inference
 
         new_row = parameters.choice(kind, "kind", ("prediction", "mean")) == "prediction"
-        level, predictor = parameters.level(level), self._predictor()
+        level = parameters.level(level)
+        predictor = self._predictor()
         with self._settings(), blas.limited(predictor.terms.n_coef):
             inference = Inference(self._model, "predict_interval")
             parts = [

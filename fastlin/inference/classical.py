@@ -83,7 +83,8 @@ class Inference:
     @functools.cached_property
     def rounding(self) -> Floats:
         """For each target, the norm of the residuals that float64 alone could cause."""
-        gram, coef = self.gram, np.abs(self.model.coef.hi)
+        gram = self.gram
+        coef = np.abs(self.model.coef.hi)
         norms = np.sqrt(gram.sums.squares())
         of_terms = EPSILON * norms[: coef.shape[1]]
         of_terms += input_noise(gram, np.minimum(gram.epsilon, EPSILON))

@@ -31,7 +31,8 @@ class ClusterSums:
     def add(self, rows: Chunk, scores: Floats) -> None:
         """Add the rows in use, with a row of scores for each target."""
         assert rows.groups
-        indices, labels = np.ascontiguousarray(rows.groups.indices), rows.groups.labels
+        indices = np.ascontiguousarray(rows.groups.indices)
+        labels = rows.groups.labels
         sums = [self._sum(rows.reweighted(each), indices, len(labels)) for each in scores]
         weights = None if rows.weight is None else rows.weights()
         present = np.flatnonzero(np.bincount(rows.in_use(indices), weights))
@@ -48,7 +49,8 @@ class ClusterSums:
         packer = Packer(rows, self.terms, self.shift)
 
         def task(slices: threads.Slices) -> Floats:
-            args, table = packer.args(), np.zeros((n_clusters, self.terms.n_coef))
+            args = packer.args()
+            table = np.zeros((n_clusters, self.terms.n_coef))
             for first, last in slices:
                 sum_by_group(args, first, last, clusters, table)
             return table

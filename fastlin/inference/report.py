@@ -38,14 +38,17 @@ def summarise(
             "clustered errors have their own correction, "
             f"so cov_type={cov_type!r} cannot be given too"
         )
-    terms, shown = model.terms, _shown(model)
+    terms = model.terms
+    shown = _shown(model)
     is_robust = clustered or cov_type in LEVERAGE_POWERS or (data is not None and cov_type is None)
     if is_robust or supports_inference(model):
         inference = Inference(model, "A robust covariance")
         if not is_robust:
             identity = np.eye(inference.factor.rank)
             matrices = [variance * identity for variance in inference.variance]
-            errors = Sandwich(matrices, inference.df_residual, "classical")
+            errors = Sandwich(
+                matrices, inference.df_residual, "classical", np.zeros(terms.n_coef, bool)
+            )
         elif data:
             errors = sandwich(inference, data(), cov_type or "HC1", clustered)
         else:
@@ -83,7 +86,8 @@ def _shown(model: FittedModel) -> Ints:
 
 
 def _quality(model: FittedModel, target: int) -> Fields:
-    sums, gram = model.sums_of_squares, model.gram
+    sums = model.sums_of_squares
+    gram = model.gram
     if not sums:
         return {}
     uncentred_r2 = None
@@ -96,7 +100,8 @@ def _quality(model: FittedModel, target: int) -> Fields:
 
 def _without_tests(model: FittedModel) -> list[Fields]:
     """Return what a penalised or iterative fit has in their place."""
-    objective, n_shown = model.objective, len(_shown(model))
+    objective = model.objective
+    n_shown = len(_shown(model))
     df_model = np.full(model.terms.n_targets, np.nan)
     if model.gram:
         equations = NormalEquations(model.gram, objective)
@@ -116,13 +121,14 @@ def _without_tests(model: FittedModel) -> list[Fields]:
 
 def _tests(inference: Inference, errors: Sandwich, target: int, level: float) -> Fields:
     """Return one target's standard errors, tests and intervals, with NaN for any that mislead."""
-    model, matrix = inference.model, errors.matrices[target]
+    model = inference.model
+    matrix = errors.matrices[target]
     shown = _shown(model)
     to_raw = inference.to_raw[:, shown]
     cov = to_raw.T @ matrix @ to_raw
     is_perfect = bool(np.sqrt(inference.rss[target]) <= inference.rounding[target])
     classical = inference.variance[target] * (to_raw**2).sum(axis=0)
-    is_lone = np.broadcast_to(errors.rests_on_one_row, model.terms.n_coef)[shown]
+    is_lone = errors.rests_on_one_row[shown]
     is_rounding = (cov.diagonal() < LEAST_ERROR**2 * classical) & (not is_perfect)
     faults = {
         "the data does not identify them": ~inference.is_identified[shown],
@@ -131,13 +137,15 @@ def _tests(inference: Inference, errors: Sandwich, target: int, level: float) ->
     }
     is_unknown, notes = _explain(faults, [model.terms.names[term] for term in shown])
     cov[is_unknown] = cov[:, is_unknown] = np.nan
-    coef, stderr = model.raw[target, shown], np.sqrt(np.maximum(cov.diagonal(), 0.0))
+    coef = model.raw[target, shown]
+    stderr = np.sqrt(np.maximum(cov.diagonal(), 0.0))
     if is_perfect:
         notes.append("No tests: the fit is exact, so the residuals are only rounding.")
     with np.errstate(all="ignore"):
         t = np.full(len(coef), np.nan) if is_perfect else coef / stderr
     half_width = critical_value(level, errors.df) * stderr
-    df_model, df_residual = inference.tested.shape[1], inference.df_residual
+    df_model = inference.tested.shape[1]
+    df_residual = inference.df_residual
     f = np.nan if is_perfect or is_lone.any() else _wald(inference, target, matrix)
     assert model.sums_of_squares
     unexplained = 1 - model.sums_of_squares.r2[target]
@@ -160,11 +168,12 @@ def _tests(inference: Inference, errors: Sandwich, target: int, level: float) ->
 
 def _explain(faults: dict[str, Array], names: list[str]) -> tuple[Array, list[str]]:
     """Mark the terms that have any fault, and give the first reason for each."""
-    is_faulty, notes = np.zeros(len(names), bool), []
+    is_faulty = np.zeros(len(names), bool)
+    notes = []
     for reason, has_fault in faults.items():
-        if affected := [names[k] for k in np.flatnonzero(has_fault & ~is_faulty)]:
+        if affected := [names[k] for k in has_fault.nonzero()[0] if not is_faulty[k]]:
             notes.append(f"No standard errors for {listing(affected)}: {reason}.")
-        is_faulty |= has_fault
+            is_faulty |= has_fault
     return is_faulty, notes
 
 

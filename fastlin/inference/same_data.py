@@ -28,7 +28,8 @@ def require_same_data(inference: Inference, check: NormalProduct, n_rows: int) -
             f"this is not the data that was fitted: it has {n_rows:,} rows, "
             f"and the fit had {gram.n_rows:,}"
         )
-    xtx, xty = gram.sums.xtx.hi, gram.sums.xty.hi
+    xtx = gram.sums.xtx.hi
+    xty = gram.sums.xty.hi
     term_norms, target_norms = np.split(np.sqrt(gram.sums.squares()), [len(xtx)])
     expected = check.vectors @ xtx
     expected[: len(xty)] -= xty

@@ -31,7 +31,7 @@ class Sandwich(NamedTuple):
     matrices: list[Floats]
     df: int
     label: str
-    rests_on_one_row: Array | bool = False  # for each term
+    rests_on_one_row: Array  # for each term
 
 
 class _Pass:
@@ -109,7 +109,8 @@ def sandwich(inference: Inference, source: Source, cov_type: str, clustered: boo
     done = source.accumulate(empty) or empty()
     same_data.require_same_data(inference, done.check, done.n_rows)
     rests_on_one_row = done.hidden_variance > LEAST_RELIANCE * (inference.to_raw**2).sum(axis=0)
-    n_rows, whitener = inference.gram.n_rows, inference.whitener
+    n_rows = inference.gram.n_rows
+    whitener = inference.whitener
     df = inference.df_residual if inference.df_residual > 0 else np.nan
     if not done.clusters:
         factor = n_rows / df if cov_type == "HC1" else 1.0

@@ -14,7 +14,8 @@ def as_text(heading: list[str], rows: list[list[str]], notes: list[str]) -> str:
     body: list[str] = []
     for name, *cells in rows:
         if len(name) > room:
-            body, name = body + textwrap.wrap(name, WIDTH), ""
+            body = body + textwrap.wrap(name, WIDTH)
+            name = ""
         body.append(
             name.ljust(room)
             + "".join(cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))

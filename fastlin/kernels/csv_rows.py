@@ -53,7 +53,8 @@ def check_rows(
     Blank lines, rows of empty fields and surplus empty fields are squeezed out. For each row that
     is left, `lines` takes its line, and `empty_before` the rows of empty fields just above it.
     """
-    separator, newline = rules.separator, rules.newline
+    separator = rules.separator
+    newline = rules.newline
     start = kept = n_rows = quoted_breaks = 0
     n_fields = 1
     in_quotes = has_padded_quote = False
@@ -140,7 +141,8 @@ def collapse_blanks(text: OutBytes, size: int, least_spaces: int, newline: int) 
 @inline
 def _row_end(text: OutBytes, start: int, end: int, separator: int, fields: int, wanted: int) -> int:
     """Return where a row's wanted fields end: at `start` if it is blank, and -1 if it is ragged."""
-    at, left = end - 1, fields
+    at = end - 1
+    left = fields
     while at >= start:
         if text[at] == separator:
             left -= 1
@@ -180,14 +182,17 @@ def _gap(
 @inline
 def _widen_quotes(text: OutBytes, start: int, end: int, separator: int) -> None:
     """Move quotes outside their padding, where parsers expect them."""
-    at, quoted = start, False
+    at = start
+    quoted = False
     while at < end:
         if text[at] == QUOTE:
-            outward, to = 1 if quoted else -1, at
+            outward = 1 if quoted else -1
+            to = at
             while start <= to + outward < end and text[to + outward] == SPACE != separator:
                 to += outward
             text[at], text[to] = text[to], text[at]
-            at, quoted = max(at, to), not quoted
+            at = max(at, to)
+            quoted = not quoted
         at += 1
 
 

@@ -12,7 +12,8 @@ def deal(seed: int, start: int, rows: OutIndexTable, first: int, last: int) -> N
     Rows are counted from position `start`, and runs from the one that holds it. For the runs
     `first:last`, `rows[f, h]` becomes the row of run `h` that fold `f` gets.
     """
-    k, half = len(rows), np.uint64(32)
+    k = len(rows)
+    half = np.uint64(32)
     for h in range(first, last):
         for f in range(k):  # Fisher-Yates, inside out
             position = (start // k + h) * k + f

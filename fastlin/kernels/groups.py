@@ -15,7 +15,8 @@ def sum_by_group(args: PackArgs, first: int, last: int, groups: Indices, table: 
         pack(args, top, rows)
         for r in range(rows):
             at = np.uint64(args.visited[r] if len(args.order) else top + r)
-            sums, weight = table[np.uint64(groups[at])], panel[args.weights, r]
+            sums = table[np.uint64(groups[at])]
+            weight = panel[args.weights, r]
             for j in range(args.n_dense):
                 sums[j] += weight * panel[j, r]
             for c in range(len(args.codes)):

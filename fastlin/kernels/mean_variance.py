@@ -11,7 +11,8 @@ from fastlin.kernels.vectors import UNDERFLOW, dot, weighted_sums
 # The rows of a table of statistics, which has a column for each term.
 WEIGHT, MEAN, M2 = range(3)
 # How many standard deviations a shift may lie from the mean. Powers magnify the distance.
-SLACK, POLYNOMIAL_SLACK = 4.0, 0.5
+SLACK = 4.0
+POLYNOMIAL_SLACK = 0.5
 
 
 @kernel
@@ -46,9 +47,11 @@ def from_sums(xtx: Stack, xty: Stack, yty: Stack, out: OutMatrix) -> None:
     weight = xtx[0, 0, 0] if xtx[0, 0, 0] else 1.0
     for j in range(out.shape[1]):
         if j < n_features:
-            total, squares = xtx[0, 0, 1 + j], xtx[0, 1 + j, 1 + j]
+            total = xtx[0, 0, 1 + j]
+            squares = xtx[0, 1 + j, 1 + j]
         else:
-            total, squares = xty[0, j - n_features, 0], yty[0, j - n_features, 0]
+            total = xty[0, j - n_features, 0]
+            squares = yty[0, j - n_features, 0]
         out[0, j] = total / weight
         out[1, j] = squares - out[0, j] * total
 

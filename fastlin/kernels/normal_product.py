@@ -46,7 +46,9 @@ def normal_product(
 @inline
 def add_panel(args: PackArgs, top: Index, rows: int, product: Product) -> None:
     """Add the packed rows from `top` on, and spoil their targets. A bad weight leaves NaN."""
-    panel, values, sums = args.panel, product.values, product.sums
+    panel = args.panel
+    values = product.values
+    sums = product.sums
     weights = panel[args.weights, top:]
     padded = whole_steps(rows)
     combine(args, product.vectors, top, rows, values)

@@ -43,7 +43,8 @@ def make_outer_tile(target: Target) -> Any:
             cells = _zeros(code, target, height)
             for a, b in itertools.product(range(height), range(0, width, STRIP)):
                 code.prefetch(sums.address((j + b) // STRIP, i + height + a, 0))
-            address, below = Variable(ahead), panel.address(i + height, 0)
+            address = Variable(ahead)
+            below = panel.address(i + height, 0)
             with code.loop(rows, target.lanes) as r:
                 code.prefetch(address.value)
                 address.value += pace
@@ -111,9 +112,11 @@ def _add_outer_product(
 ) -> None:
     for (a, b), cell in cells.items():  # LLVM merges the repeated loads
         length = cell.value.lanes
-        down, across = terms.load(i + a, r).splat(length), transposed.load(r, b, lanes=length)
+        down = terms.load(i + a, r).splat(length)
+        across = transposed.load(r, b, lanes=length)
         cell.value = code.call("fmuladd", down, across, cell.value)
 
 
 OUTER_HEIGHT, OUTER_WIDTH = outer_shape(TARGET)
-outer_tile, solve_tile = make_outer_tile(TARGET), make_solve_tile(TARGET)
+outer_tile = make_outer_tile(TARGET)
+solve_tile = make_solve_tile(TARGET)

@@ -63,7 +63,8 @@ def squared_errors(
         rows = min(args.block, last - top)
         _evaluate(args, top, rows, features, coef, values)
         for k in range(len(coef)):
-            residual, target = values[k], args.panel[args.n_dense + k]
+            residual = values[k]
+            target = args.panel[args.n_dense + k]
             for r in range(rows):
                 residual[r] -= target[r]
             rss[k] += weighted_sums(residual, args.panel[args.weights], 0.0, rows)[1]
@@ -87,7 +88,8 @@ def combine(args: PackArgs, coef: Matrix, top: Index, rows: int, values: OutMatr
     """Set `values[k, r]` to `coef[k]` times the terms of packed row `top + r`, indicators too."""
     band = COMBINE_CELLS // rows
     for first in range(0, args.n_dense, band):
-        k, last = 0, min(first + band, args.n_dense)
+        k = 0
+        last = min(first + band, args.n_dense)
         while k < len(coef):
             count = max(1, min(len(coef) - k, COUNTS[-1]) // 2 * 2)
             combine_tile(coef, args.panel, values, k, count, first, last, top, rows)

@@ -18,7 +18,9 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 
 T = TypeVar("T")
-F64, I32, I64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
+F64 = ir.DoubleType()
+I32 = ir.IntType(32)
+I64 = ir.IntType(64)
 
 
 class Target(NamedTuple):
@@ -28,7 +30,10 @@ class Target(NamedTuple):
     registers: int
 
 
-AVX512, AVX2, NEON, SSE2 = Target(8, 32), Target(4, 16), Target(2, 32), Target(2, 16)
+AVX512 = Target(8, 32)
+AVX2 = Target(4, 16)
+NEON = Target(2, 32)
+SSE2 = Target(2, 16)
 
 
 def _numba_target() -> Target:
@@ -55,7 +60,8 @@ class Value:
     """A number or a vector, in a register."""
 
     def __init__(self, builder: ir.IRBuilder, value: Any) -> None:
-        self.builder, self.ir = builder, value
+        self.builder = builder
+        self.ir = value
 
     __add__ = _operator("fadd", "add")
     __sub__ = _operator("fsub", "sub")
@@ -96,7 +102,8 @@ class Array:
     """A C-ordered array argument, indexed without bounds checks."""
 
     def __init__(self, builder: ir.IRBuilder, struct: Any) -> None:
-        self.builder, self.data = builder, struct.data
+        self.builder = builder
+        self.data = struct.data
         self.shape = [Value(builder, n) for n in cgutils.unpack_tuple(builder, struct.shape)]
 
     def load(self, *index: Value | int, lanes: int | None = None) -> Value:
@@ -190,7 +197,9 @@ class Code:
     def prefetch(self, address: Value) -> None:
         """Start to fetch a cache line. A prefetch never faults, whatever the address."""
         pointer = self.builder.inttoptr(address.ir, ir.IntType(8).as_pointer())
-        read, second_level, data = I32(0), I32(2), I32(1)
+        read = I32(0)
+        second_level = I32(2)
+        data = I32(1)
         self._call("llvm.prefetch.p0", ir.VoidType(), [pointer, read, second_level, data])
 
     def _call(self, name: str, result: ir.Type, operands: list[Any]) -> Value:
@@ -230,7 +239,8 @@ def intrinsic(generate: Callable[..., Value | None]) -> Any:
 @intrinsic
 def invoke(code: Code, routine: Value, record: Value) -> None:
     """Call the function at an address, with the address of a tuple."""
-    builder, kind = code.builder, ir.FunctionType(ir.VoidType(), [I64])
+    builder = code.builder
+    kind = ir.FunctionType(ir.VoidType(), [I64])
     address = builder.ptrtoint(cgutils.alloca_once_value(builder, record.ir), I64)
     builder.call(builder.inttoptr(routine.ir, kind.as_pointer()), [address])
 

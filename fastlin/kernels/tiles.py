@@ -175,6 +175,9 @@ def _sum_lanes(vectors: list[Value]) -> Value:
     return functools.reduce(operator.add, parts)
 
 
-FAST_HEIGHT, PRECISE_HEIGHT = tile_height(TARGET, False), tile_height(TARGET, True)
-fast_tile, precise_tile = make_gram_tile(TARGET, False), make_gram_tile(TARGET, True)
-dot_tile, combine_tile = make_dot_tile(TARGET), make_combine_tile(TARGET)
+FAST_HEIGHT = tile_height(TARGET, False)
+PRECISE_HEIGHT = tile_height(TARGET, True)
+fast_tile = make_gram_tile(TARGET, False)
+precise_tile = make_gram_tile(TARGET, True)
+dot_tile = make_dot_tile(TARGET)
+combine_tile = make_combine_tile(TARGET)

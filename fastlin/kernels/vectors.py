@@ -31,7 +31,8 @@ def axpy(factor: float, values: Vector, out: OutVector, n: int) -> None:
 @reduction
 def weighted_sums(values: Vector, weights: Vector, pivot: float, n: int) -> tuple[float, float]:
     """Return the weighted sums of `values - pivot` and of its square."""
-    first, second = 0.0, 0.0
+    first = 0.0
+    second = 0.0
     for i in range(n):
         deviation = values[i] - pivot
         first += weights[i] * deviation

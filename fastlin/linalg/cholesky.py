@@ -26,6 +26,8 @@ class Cholesky:
     A column of zeros gets a scale of 0, and is treated as independent of the rest.
     """
 
+    dependent: Ints = np.empty(0, np.int64)  # unlike a pivoted factor, it leaves out no column
+
     def __init__(self, matrix: DD, columns: Ints, ridge: Floats | None = None) -> None:
         n = len(columns)
         self.matrix = matrix
@@ -53,7 +55,8 @@ class Cholesky:
     def solve(self, rows: DD, refine: bool = True) -> DD:
         """Solve `x @ matrix = rows` on `columns`, with `x` zero elsewhere."""
         _, n_rows, size = rows.parts.shape
-        solution, steps = np.zeros((2, n_rows, size)), 1
+        solution = np.zeros((2, n_rows, size))
+        steps = 1
         if refine:
             # Each step multiplies the error by the same factor. Digits past float64 matter to the
             # raw coefficients, where terms cancel. They are given up only where they are dear.
@@ -73,7 +76,8 @@ class Cholesky:
         """Return rows `W` for which `W @ matrix @ W.T` is about this near the identity."""
         from scipy.linalg.lapack import dtrtri
 
-        result, n = DD.zeros(self.rank, len(self.matrix)), self.rank
+        result = DD.zeros(self.rank, len(self.matrix))
+        n = self.rank
         if n:
             inverse, _ = dtrtri(np.tril(self.factor[:n, :n]), lower=True)
             result.hi[:, self.columns] = inverse * self.scale

@@ -104,7 +104,8 @@ class DD:
 
     def plus_diagonal(self, columns: Ints, values: Floats) -> DD:
         """Return the matrix with values added to some of its diagonal."""
-        result, index = self.copy(), (slice(None), None, columns, columns)
+        result = self.copy()
+        index = (slice(None), None, columns, columns)
         result.parts[index] = (DD(self.parts[index]) + values).parts
         return result
 

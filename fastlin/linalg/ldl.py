@@ -20,19 +20,27 @@ class PivotedLDL:
     """
 
     def __init__(self, matrix: DD, columns: Ints, noise: Floats) -> None:
-        self.matrix, self.noise = matrix, noise
-        n, order = len(columns), columns.copy()
+        self.matrix = matrix
+        self.noise = noise
+        n = len(columns)
+        order = columns.copy()
         upper = DD.zeros(n, n)
         pivots = DD(matrix.parts[:, None, columns, columns])
         beta = np.empty(n)
-        rank, end, budget = 0, n, 1 + SLICE_COST // (1 + n * n)
+        rank = 0
+        end = n
+        budget = 1 + SLICE_COST // (1 + n * n)
         while rank < end:
             rank, end = kernels.eliminate(
                 matrix.parts, noise, order, upper.parts, pivots.parts, beta, rank, end, budget
             )
-        self.rank, self.columns, self.dependent = rank, order[:rank], order[rank:]
-        self.upper, self.coupling = upper[:rank, :rank], upper[:rank, rank:].T
-        self.lower, self.pivots = self.upper.T, pivots[:, :rank]
+        self.rank = rank
+        self.columns = order[:rank]
+        self.dependent = order[rank:]
+        self.upper = upper[:rank, :rank]
+        self.coupling = upper[:rank, rank:].T
+        self.lower = self.upper.T
+        self.pivots = pivots[:, :rank]
 
     def solve(self, rows: DD) -> DD:
         """Solve `x @ matrix = rows` on the kept columns, with `x` zero elsewhere."""
@@ -67,7 +75,8 @@ def factorise(
     matrix: DD, columns: Ints, *, ridge: Floats | None = None, noise: Floats | None = None
 ) -> Factor:
     """Factor `matrix + diag(ridge)` in float64 if that is enough, else in double-double."""
-    quick, doubt = Cholesky(matrix, columns, ridge), REFINABLE
+    quick = Cholesky(matrix, columns, ridge)
+    doubt = REFINABLE
     if noise is not None:
         relative = noise[columns] * quick.scale
         doubt = max(doubt, 8 * float(relative @ relative))

@@ -89,12 +89,15 @@ class LinearPredictor:
 
     def squared_errors(self, chunk: Chunk, overflow: str = OVERFLOW) -> tuple[Floats, MeanVariance]:
         """Return the weighted sums of squared residuals, and the shifted targets' statistics."""
-        combinations, n_targets = self._combinations(self.coef), len(self.coef)
+        combinations = self._combinations(self.coef)
+        n_targets = len(self.coef)
         packer, features = self._packer(chunk, combinations, targets=True)
 
         def task(slices: threads.Slices) -> tuple[Floats, MeanVariance]:
-            args, values = packer.args(), packer.room(n_targets)
-            rss, table = packer.zeros(n_targets), packer.zeros(3, n_targets)
+            args = packer.args()
+            values = packer.room(n_targets)
+            rss = packer.zeros(n_targets)
+            table = packer.zeros(3, n_targets)
             operands = features, combinations.coef, values, rss, table
             for first, last in slices:
                 kernels.squared_errors(args, first, last, *operands)
@@ -145,7 +148,8 @@ class LinearPredictor:
         packer, features = self._packer(chunk, combinations, targets=False)
 
         def task(slices: threads.Slices) -> bool:
-            args, values = packer.args(), packer.room(len(coef))
+            args = packer.args()
+            values = packer.room(len(coef))
             is_finite = True
             for first, last in slices:
                 part = out[first - packer.rows.start :].ravel()

@@ -36,7 +36,8 @@ def _groups(controller: str) -> Iterator[Path]:
     for line in _lines(PROCESS / "mountinfo"):
         mount, _, details = line.partition(" - ")
         root, mount_point = mount.split()[3:5]
-        kind, options = details.split()[0], details.split()[-1].split(",")
+        kind = details.split()[0]
+        options = details.split()[-1].split(",")
         if kind == "cgroup2" or (kind == "cgroup" and controller in options):
             path = own.get("" if kind == "cgroup2" else controller, PurePosixPath(root))
             # A container may see only its own group, mounted as if it were the top.

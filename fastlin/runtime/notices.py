@@ -13,7 +13,9 @@ def warn(message: str, category: type[Warning]) -> None:
     """Issue a warning that points at the user's own line, clear of any progress bar."""
     if bar := progress.current.get():
         bar.close()
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, category, stacklevel=level)

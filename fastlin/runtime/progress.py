@@ -14,7 +14,9 @@ class Bar:
     def __init__(self, mode: bool | str) -> None:
         self.mode = mode
         self.due = time.monotonic() + (DELAY if mode == "auto" else 0.0)
-        self.done, self.limit, self.note = 0.0, 0, ""
+        self.done = 0.0
+        self.limit = 0
+        self.note = ""
         self.total: int | None = None
         self.tqdm: Any = None
 
@@ -26,7 +28,9 @@ class Bar:
 
     def begin_chunk(self, rows: int, total: int | None) -> None:
         """Count the previous chunk as done, and let `advance` move through the next."""
-        self.done, self.limit, self.total = self.limit, self.limit + rows, total
+        self.done = self.limit
+        self.limit = self.limit + rows
+        self.total = total
         self.advance(0)
 
     def advance(self, rows: float) -> None:

@@ -41,7 +41,9 @@ class Folds:
 
     def update(self, chunk: Chunk) -> Folds:
         """Return the folds with each of a chunk's rows added to its own."""
-        terms, grams, n_read = self.terms.covering(chunk), dict(self.grams), self.n_read
+        terms = self.terms.covering(chunk)
+        grams = dict(self.grams)
+        n_read = self.n_read
         for segment in map(Chunk.with_weight, chunk.segments(tuning.FOLD_ROWS)):
             if self.n_random:
                 position = self.n_earlier + chunk.position.partition_start + n_read
@@ -79,7 +81,8 @@ def accumulate_folds(
         start.terms.spec.require_same(spec)
         if start.n_random != n_random:
             raise DataError("the folds cannot change between calls of partial_fit")
-        seed, n_earlier = start.seed, start.n_read
+        seed = start.seed
+        n_earlier = start.n_read
 
     def empty(schema: Schema) -> Folds:
         return Folds(terms=Terms(schema, spec), seed=seed, n_random=n_random, n_earlier=n_earlier)

@@ -64,7 +64,8 @@ def _training_sets(folds: list[Gram]) -> tuple[Gram, list[Gram]]:
 
 
 def _test_errors(train: NormalEquations, test: Gram, alphas: Floats) -> Floats:
-    sums, n_targets = test.rebased(train.gram.shift).sums, test.terms.n_targets
+    sums = test.rebased(train.gram.shift).sums
+    n_targets = test.terms.n_targets
     mse = np.empty(len(alphas))
     for spectrum, chosen in spectra(train, alphas):
         rss = sums.rss(spectrum.solve(alphas[chosen]), np.tile(np.arange(n_targets), len(chosen)))

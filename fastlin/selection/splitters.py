@@ -29,7 +29,8 @@ def fold_labels(cv: Any, X: Any, y: Any, n_rows: int | None) -> Ints:
         raise ValueError(
             f"cv must be an integer, 'loo', a splitter or a list of splits, not {cv!r}"
         )
-    labels, rows = np.full(n_rows, UNTESTED), np.arange(n_rows)
+    labels = np.full(n_rows, UNTESTED)
+    rows = np.arange(n_rows)
     for fold, (train, test) in enumerate(cv.split(X, y) if hasattr(cv, "split") else cv):
         uses = np.zeros(n_rows, np.int64)
         for part in filter(len, (train, test)):

@@ -65,8 +65,10 @@ class _Dual:
         self.centring = _Centring(chunk.weights(), objective.fit_intercept)
 
     def solve(self) -> FittedModel | None:
-        objective, rows = self.objective, np.arange(self.n_rows)
-        sizes, least_alpha = self._sizes(self.shift), min(objective.penalty.alpha)
+        objective = self.objective
+        rows = np.arange(self.n_rows)
+        sizes = self._sizes(self.shift)
+        least_alpha = min(objective.penalty.alpha)
         if not 1e-100 < sizes.max() < 1e100:
             return None
         kernel = self._kernel(precise=False)
@@ -111,7 +113,8 @@ class _Dual:
         return np.sqrt(squares[self.features]) / self.scale
 
     def _blocks(self) -> Iterator[Array]:
-        X, shift = self.chunk.X[0], self.shift[self.features]
+        X = self.chunk.X[0]
+        shift = self.shift[self.features]
         if not shift.any() and not self.objective.penalty.standardize:
             yield X
             return
@@ -167,7 +170,8 @@ class _Centring:
 
     def of_kernel(self, kernel: DD) -> DD:
         """Centre both sides, then fill the direction that this empties, which no target has."""
-        kernel, roots = self.of_rows(self.of_rows(kernel).T), DD.of(self.roots)
+        kernel = self.of_rows(self.of_rows(kernel).T)
+        roots = DD.of(self.roots)
         if not self.centred:
             return kernel
         size = np.median(kernel.hi.diagonal() / self.roots**2) or 1.0

@@ -59,7 +59,7 @@ class NormalEquations:
         penalty = self.norm.matrix()
         penalty = (self.change.of_moments(penalty) if self.change else penalty) * alpha
         factor = factorise(xtx + penalty, self.unknowns)
-        for term in factor.dependent if isinstance(factor, PivotedLDL) else ():
+        for term in factor.dependent:
             if not penalty.hi[term, term] < xtx.hi[term, term]:
                 raise DataError(
                     f"the penalty on {self.terms.names[term]!r} cannot be resolved, "
@@ -92,8 +92,9 @@ class NormalEquations:
 
     def unidentified(self, factor: Factor) -> Ints:
         """Return the user's terms, the intercept among them, that take part in a dependence."""
-        if not isinstance(factor, PivotedLDL) or not len(factor.dependent):
-            return np.empty(0, np.int64)
+        if not len(factor.dependent):
+            return factor.dependent
+        assert isinstance(factor, PivotedLDL)
         null, errors = factor.null_space()
         to_raw = self.terms.shifting(0.0, self.gram.shift)
         errors = to_raw.bound(self.change.bound(errors) if self.change else errors)
@@ -117,8 +118,10 @@ class NormalEquations:
 
 def solve(gram: Gram, objective: Objective, search: Search | None = None) -> FittedModel:
     """Return the exact minimum, or the minimum of least norm with a warning."""
-    equations, terms = NormalEquations(gram, objective), gram.terms
-    groups, solutions = objective.penalty.by_alpha(terms.n_targets), []
+    equations = NormalEquations(gram, objective)
+    terms = gram.terms
+    groups = objective.penalty.by_alpha(terms.n_targets)
+    solutions = []
     rank = None
     for alpha, targets in groups:
         factor = equations.factor(alpha)
@@ -175,7 +178,8 @@ def warn_rank(rank: int, n_terms: int, involved: list[str]) -> None:
 
 def _require_range(gram: Gram) -> None:
     """Refuse a column that is not zero, although its squares have all but vanished."""
-    squares, terms = gram.sums.squares(), gram.terms
+    squares = gram.sums.squares()
+    terms = gram.terms
     for k in (squares < SMALLEST_SUM).nonzero()[0]:
         products = gram.sums.xtx.hi[k] if k < terms.n_coef else gram.sums.xty.hi[k - terms.n_coef]
         if squares[k] or products.any():

@@ -49,7 +49,8 @@ class Spectrum:
 
         Raw coefficients of powers cancel, so they need a step of refinement. Predictions do not.
         """
-        equations, n_targets = self.equations, self.equations.terms.n_targets
+        equations = self.equations
+        n_targets = self.equations.terms.n_targets
         targets = np.tile(np.arange(n_targets), len(alphas))
         alpha_of_row = alphas.repeat(n_targets)
         shrinkage = self.shrinkage(alpha_of_row)

@@ -72,7 +72,8 @@ class Cutter:
             yield self._convert(columns, rows, schema, place.skip(rows.start))
 
     def _convert(self, columns: Columns, rows: slice, schema: Schema, place: Place) -> Chunk:
-        X, labelled = columns.features, []
+        X = columns.features
+        labelled = []
         if schema.categorical:
             by_name = dict(zip(schema.features, X, strict=True))
             X = [by_name[name] for name in schema.numeric]
@@ -86,7 +87,8 @@ class Cutter:
         blocks = [block[rows] for block in (*X, *columns.y, *weight)]
         numbers, epsilons = self._numbers(blocks, names, place)
         arrays = [np.asarray(values) for values in numbers]
-        na_values, size = self.roles.na_values, rows.stop - rows.start
+        na_values = self.roles.na_values
+        size = rows.stop - rows.start
         chunk = Chunk(
             schema=schema,
             X=arrays[: len(X)],
@@ -182,7 +184,8 @@ def _refuse_gaps(chunk: Chunk, numbers: list[Array], names: list[tuple[str, ...]
 def _windows(column: Column, n_columns: int) -> Iterator[slice]:
     """Cut rows where the storage does, so that slices need no copy and blocks are read once."""
     size = max(256, batch_rows(n_columns, tuning.CHUNK_CELLS))
-    edges, stored = [0], getattr(column, "chunks", None)
+    edges = [0]
+    stored = getattr(column, "chunks", None)
     if isinstance(stored, tuple):  # HDF5 and Zarr give one length, and xarray those of all chunks
         stored_rows = max(1, int(np.max(stored[0])))
         if stored_rows <= 8 * size:

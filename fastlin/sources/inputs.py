@@ -25,7 +25,8 @@ def open_source(X: Any, y: Any, weight: Any, request: Request, groups: Any = Non
     `groups` holds a label for each row, or names the column that does.
     """
     if isinstance(groups, str):
-        request, groups = request._replace(groups=groups), None
+        request = request._replace(groups=groups)
+        groups = None
     if isinstance(X, Scan):
         if y is not None or weight is not None or groups is not None:
             raise DataError(

@@ -38,7 +38,8 @@ class Reader:
 
     def table(self, table: Table) -> Iterator[Chunk]:
         """Read a table that holds the target and weights too."""
-        roles, request = self.roles, self.request
+        roles = self.roles
+        request = self.request
         targets = self._target_names()
         if request.target and not targets:
             raise DataError("the scan has no target. Give one: fastlin.scan(source, target='y')")

@@ -36,7 +36,8 @@ def read_stream(stream: Any, reader: Reader) -> Iterator[Chunk]:
             f"cannot scan a {type(stream).__name__}: it is not a path, a table or a stream"
         )
     # No reading ahead: a generator may refill one buffer, or be bound to its thread.
-    place, item = Place(), None
+    place = Place()
+    item = None
     for item in stream:
         for chunk in _read_item(item, reader, place):
             place = place.skip(chunk.length)

@@ -47,7 +47,8 @@ class Density(NamedTuple):
         """Return the points on a grid of at most `BINS` cells a side, unless they are few."""
         if self.counts is None and self.n_rows <= FEW:
             return self
-        low, high = self.points.min(axis=1), self.points.max(axis=1)
+        low = self.points.min(axis=1)
+        high = self.points.max(axis=1)
         least = np.maximum((high - low) / (BINS - 1), np.abs(high) * 1e-15 + 1e-300)
         cell = np.maximum(self.cell, 2 ** np.ceil(np.log2(least)))
         first = np.floor(low / cell)

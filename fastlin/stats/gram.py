@@ -113,7 +113,8 @@ class Gram:
 
     def inputs(self) -> MeanVariance:
         """Return the statistics of the numeric features and the targets, about the shift."""
-        sums, inputs = self.sums, np.empty((2, self.terms.n_inputs))
+        sums = self.sums
+        inputs = np.empty((2, self.terms.n_inputs))
         from_sums(sums.xtx.parts, sums.xty.parts, sums.yty.parts, inputs)
         return MeanVariance(self.weight, mean=inputs[0], m2=inputs[1])
 
@@ -165,7 +166,8 @@ class Gram:
 
     def _add_segment(self, segment: Chunk, precise: bool, sample: bool) -> Gram:
         """Add a segment, about a shift that proves to be near the mean of the new total."""
-        terms, shift = self.terms, self.shift
+        terms = self.terms
+        shift = self.shift
         if sample and len(segment.rows) > self.n_rows:
             guess = of_sampled_inputs(segment, terms, shift).merge(self.inputs())
             shift = choose_shift(terms, shift, guess, strictness=2)
@@ -188,7 +190,8 @@ class Gram:
         return total
 
     def _aligned_with(self, other: Gram) -> tuple[Gram, Gram]:
-        mine, theirs = self.terms, other.terms
+        mine = self.terms
+        theirs = other.terms
         mine.spec.require_same(theirs.spec)
         if mine.schema == theirs.schema and mine.levels == theirs.levels:
             return self, other

@@ -58,7 +58,8 @@ class MeanVariance(NamedTuple):
             return self if self.weight else other
         heavy, light = (self, other) if self.weight >= other.weight else (other, self)
         weight = self.weight + other.weight
-        gap, share = light.mean - heavy.mean, light.weight / weight
+        gap = light.mean - heavy.mean
+        share = light.weight / weight
         m2 = self.m2 + other.m2 + heavy.weight * share * gap * gap
         return MeanVariance(weight, heavy.mean + share * gap, m2)
 
@@ -77,7 +78,8 @@ def of_terms(chunk: Chunk, terms: Terms, shift: Floats) -> MeanVariance:
     packer = Packer(chunk, terms, shift)
 
     def task(slices: threads.Slices) -> Floats:
-        args, table = packer.args(), packer.zeros(3, packer.n_packed)
+        args = packer.args()
+        table = packer.zeros(3, packer.n_packed)
         for first, last in slices:
             kernels.mean_variance(args, first, last, table)
         return table[:, 1:]

@@ -38,7 +38,8 @@ def add_products(
     chunk: Chunk, terms: Terms, shift: Floats, precise: bool, earlier: Sums | None
 ) -> tuple[Sums, int]:
     """Return the earlier sums plus the chunk's, and the number of its rows of positive weight."""
-    n_dense, n_packed = terms.n_dense, terms.n_packed
+    n_dense = terms.n_dense
+    n_packed = terms.n_packed
     block = tuning.NARROW_GRAM_BLOCK if n_packed <= tuning.NARROW_TERMS else tuning.GRAM_BLOCK
     packer = Packer(chunk, terms, shift, block)
     cost = tuning.gram_row_cost(n_dense, terms.n_targets)
@@ -57,7 +58,8 @@ def add_products(
     tables = [_level_tables(terms) for _ in parts]
 
     def task(part: int, share: int, slices: threads.Slices) -> int:
-        args, norms = packer.args(), packer.zeros(padded)
+        args = packer.args()
+        norms = packer.zeros(padded)
         has_outer_tiles = n_packed > tuning.LEAST_OUTER_TERMS
         transposed = packer.zeros(block, OUTER_WIDTH) if has_outer_tiles else _NO_ROOM
         plan = shares[share].runs, ahead, precise
@@ -87,7 +89,8 @@ def _split(packer: Packer, terms: Terms, row_cost: float) -> tuple[list[range], 
 
     A part has sums of its own, which pay only if they are small or it has many rows.
     """
-    n_rows, n_columns = len(packer.rows), terms.n_coef + terms.n_targets
+    n_rows = len(packer.rows)
+    n_columns = terms.n_coef + terms.n_targets
     tables_cost = tuning.level_table_cost(terms.n_coef - terms.n_dense, n_columns)
     n_threads = threads.worthwhile(row_cost * n_rows - tables_cost)
     if n_threads == 1:
@@ -116,12 +119,15 @@ def _level_tables(terms: Terms) -> LevelTables:
 
 
 def _add_levels(tables: list[LevelTables], terms: Terms, total: Sums) -> None:
-    xtx, xty, n_dense = total.xtx, total.xty, terms.n_dense
+    xtx = total.xtx
+    xty = total.xty
+    n_dense = terms.n_dense
     for dense, pairs in tables:
         reduce_levels(dense, pairs, n_dense, xtx.parts, xty.parts)
     # A column's indicators add up to the ones. Taking those from them keeps that exact.
     n_first = len(next(iter(terms.levels.values())))
-    first_column, ones = slice(n_dense, n_dense + n_first), DD.of(np.ones(n_first))
+    first_column = slice(n_dense, n_dense + n_first)
+    ones = DD.of(np.ones(n_first))
     with_ones = ones @ xtx[first_column, :n_dense]
     xtx[:1, :n_dense] = with_ones
     xtx[:n_dense, :1] = with_ones.T

@@ -57,7 +57,8 @@ def fetches(packer: Packer, n_tiles: int) -> Ints:
         return _NO_FETCHES
     streams = []  # the address and stride of each run of memory that advances with the rows
     for array in packer.arrays:
-        down, across = array.row_stride, array.column_stride
+        down = array.row_stride
+        across = array.column_stride
         if 0 < across < down <= 2 * array.n_columns * across:
             streams.append((array.address, down))
         elif 0 < down <= 16:
@@ -86,7 +87,8 @@ def _paces(strides: tuple[int, ...], n_tiles: int, block: int) -> tuple[Ints, In
         n_tiles -= 1
     total_stride = sum(strides) or 1
     n_steps = block // TARGET.lanes
-    stream_of_tile, table = [], []
+    stream_of_tile = []
+    table = []
     for stream, stride in enumerate(strides):
         n_pieces = max(1, n_tiles * stride // total_stride)
         pace = min(LINE, math.ceil(stride * TARGET.lanes / n_pieces))

@@ -41,7 +41,8 @@ class Sums:
 
     def changed(self, terms: BasisChange, target_offsets: DD) -> Sums:
         """Return the sums in another basis of terms, with an offset added to each target."""
-        xty, yty = self.xty, self.yty
+        xty = self.xty
+        yty = self.yty
         if target_offsets.hi.any():
             xty = xty + target_offsets.T @ self.xtx[:1]
             yty = yty + (self.xty[:, :1] + xty[:, :1]) * target_offsets.T

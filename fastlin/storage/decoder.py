@@ -73,7 +73,8 @@ class Decoder:
 
     def gram(self, record: Header) -> Gram:
         """Decode moments."""
-        name, terms = record["name"], self._terms(record["terms"])
+        name = record["name"]
+        terms = self._terms(record["terms"])
         if name not in self._grams:
             self._grams[name] = Gram(
                 terms=terms,
@@ -87,7 +88,8 @@ class Decoder:
         return self._grams[name]
 
     def _sums(self, name: str, terms: Terms) -> Sums:
-        n_coef, size = terms.n_coef, terms.n_coef + terms.n_targets
+        n_coef = terms.n_coef
+        size = terms.n_coef + terms.n_targets
         square = DD(self.array(name, 2, size, size))
         targets = np.arange(n_coef, size)[:, None]
         return Sums(
@@ -125,7 +127,8 @@ class Decoder:
         )
 
     def _search(self, record: Header) -> Search:
-        degrees, n_alphas = np.array(record["degrees"], np.int64), record["n_alphas"]
+        degrees = np.array(record["degrees"], np.int64)
+        n_alphas = record["n_alphas"]
         return Search(
             degrees=degrees,
             alphas=self.array("search.alphas", n_alphas),
@@ -147,7 +150,8 @@ def _objective(record: Header) -> Objective:
 
 
 def _terms(record: Header) -> Terms:
-    features, targets = tuple(record["features"]), tuple(record["targets"])
+    features = tuple(record["features"])
+    targets = tuple(record["targets"])
     levels = {name: _levels(record, name) for name in features if name in record["levels"]}
     degree = record["degree"]
     listed = [features, targets, *(each.labels for each in levels.values())]

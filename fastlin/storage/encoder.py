@@ -40,7 +40,8 @@ class Encoder:
 
     def model(self, model: FittedModel) -> Header:
         """Encode a fitted model, so that loading never has to solve."""
-        sums, search = model.sums_of_squares, model.search
+        sums = model.sums_of_squares
+        search = model.search
         self.arrays["model.shift"] = model.shift
         self.arrays["model.coef"] = model.coef.hi
         self.arrays["model.raw"] = model.raw

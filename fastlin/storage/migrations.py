@@ -154,7 +154,8 @@ class _PickleEncoder:
         }
 
     def model(self, solution: Any) -> Header:
-        linear, search = solution.linear, solution.search
+        linear = solution.linear
+        search = solution.search
         self._keep("model", shift=linear.shift, coef=linear.coef, raw=solution.raw)
         has_training = isinstance(solution.measured, tuple)
         if has_training:

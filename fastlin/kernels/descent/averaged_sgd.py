@@ -47,8 +47,11 @@ def _step(work: Workspace, average: OutMatrix, mean_curvature: OutVector) -> Non
     """Take a step. Its size comes from the features alone, so that it has no bias."""
     scale = end_batch(work)
     steps = work.counts[STEPS]
-    product, n_targets, n = work.product, len(average), len(work.step)
-    probe, probe_sum = product.vectors[n_targets], product.sums[n_targets]
+    product = work.product
+    n_targets = len(average)
+    n = len(work.step)
+    probe = product.vectors[n_targets]
+    probe_sum = product.sums[n_targets]
     curvature = curvature_along(work, probe, probe_sum, scale)
     clear(probe_sum)
     mean_curvature[0] += (curvature - mean_curvature[0]) / min(steps, CURVATURE_MEMORY)

@@ -39,11 +39,16 @@ def newton_steps(
 def _step(work: Workspace, total: OutMatrix, mean_curvature: OutVector) -> None:
     scale = end_batch(work)
     steps = work.counts[STEPS]
-    vectors, sums, n_targets = work.product.vectors, work.product.sums, len(total)
-    gradients, gradient_sums = vectors[n_targets:], sums[n_targets:]
-    directions, direction_sums = vectors[-n_targets:], sums[-n_targets:]
+    vectors = work.product.vectors
+    sums = work.product.sums
+    n_targets = len(total)
+    gradients = vectors[n_targets:]
+    gradient_sums = sums[n_targets:]
+    directions = vectors[-n_targets:]
+    direction_sums = sums[-n_targets:]
     for k in range(n_targets):
-        gradient, direction = gradients[k], directions[k]
+        gradient = gradients[k]
+        direction = directions[k]
         curvature = 0.0
         if steps == 1:  # the direction is still zero, so it shows no curvature
             curvature = curvature_along(work, gradient, gradient_sums[k], scale)

@@ -35,7 +35,8 @@ def sgd(args: PackArgs, first: int, last: int, work: Workspace, rate: float) -> 
 def _step(work: Workspace, rate: float) -> None:
     scale = end_batch(work)
     for k in range(len(work.product.sums)):
-        model, batch_sum = work.product.vectors[k], work.product.sums[k]
+        model = work.product.vectors[k]
+        batch_sum = work.product.sums[k]
         for j in range(len(model)):
             gradient = batch_sum[j] * scale + work.penalty[j] * model[j]
             model[j] -= rate * work.inverse_variance[j] * gradient

@@ -55,7 +55,8 @@ def precondition(
 
     Their ratio is a curvature that leans towards the batch's largest eigenvalue.
     """
-    step, means = work.step, work.means
+    step = work.step
+    means = work.means
     along_ones = batch_sum[0] * scale
     for j in range(len(step)):
         gradient = batch_sum[j] * scale + work.penalty[j] * vector[j]

@@ -70,7 +70,8 @@ def accumulate(
 
     `stats.schedule` makes `runs` and `fetches`. `levels` and `pairs` are the indicators' tables.
     """
-    panel, count = args.panel, 0
+    panel = args.panel
+    count = 0
     for top in range(first, last, args.block):
         rows = min(args.block, last - top)
         padded = pack(args, top, rows)
@@ -99,7 +100,8 @@ def _multiply(
     n_fetched = 0
     for k in range(len(runs)):
         run = Run(first_column=runs[k, 0], start=runs[k, 1], stop=runs[k, 2], is_outer=runs[k, 3])
-        i, j = run.start, run.first_column
+        i = run.start
+        j = run.first_column
         width = OUTER_WIDTH if run.is_outer else STRIP
         next_strip = address_of(panel) + (j + width) * panel.strides[0]
         if run.is_outer:
@@ -107,11 +109,13 @@ def _multiply(
         while i < run.stop:
             entry = fetches[n_fetched]
             fetch = Fetch(address=entry[0], row_stride=entry[1], pace=entry[2])
-            ahead, pace = fetch.address + next_row * fetch.row_stride, fetch.pace
+            ahead = fetch.address + next_row * fetch.row_stride
+            pace = fetch.pace
             if n_fetched + 1 < len(fetches):
                 n_fetched += 1
             else:  # the data is on its way, so fetch the next strip, which may lie beyond L2
-                ahead, pace = next_strip, 8
+                ahead = next_strip
+                pace = 8
                 next_strip += pace * rows // LANES
             left = run.stop - i
             if run.is_outer:
@@ -132,7 +136,9 @@ def _multiply(
 @inline
 def _weigh(args: PackArgs, rows: int) -> int:
     """Scale each row by the root of its weight. A negative weight turns into NaN."""
-    panel, weights, count = args.panel, args.panel[args.weights], 0
+    panel = args.panel
+    weights = args.panel[args.weights]
+    count = 0
     for r in range(rows):
         count += weights[r] > 0.0
         panel[0, r] = np.sqrt(weights[r])
@@ -146,7 +152,8 @@ def _weigh(args: PackArgs, rows: int) -> int:
 @inline
 def _measure(args: PackArgs, rows: int, norms: OutVector, sums: OutStack) -> None:
     for j in range(args.n_packed):
-        term, lost = args.panel[j], False
+        term = args.panel[j]
+        lost = False
         norms[j] = np.sqrt(dot(term, term, rows))
         if norms[j] == 0.0:
             for r in range(rows):

@@ -15,7 +15,8 @@ from fastlin.kernels.packing.pack import PackArgs
 @inline
 def scatter_add(args: PackArgs, rows: int, dense: OutStack, pairs: OutStack) -> None:
     """Add the packed rows, scaled by the roots of their weights, to their levels."""
-    panel, codes = args.panel, args.codes
+    panel = args.panel
+    codes = args.codes
     n_first = len(dense) - len(pairs)
     for r in range(rows):
         if not panel[0, r]:
@@ -51,7 +52,8 @@ def reduce_levels(dense: Stack, pairs: Stack, n_dense: int, xtx: OutStack, xty: 
 
 @inline
 def _add(table: OutStack, row: Index, column: Index, value: Pair) -> None:
-    i, j = np.uint64(row), np.uint64(column)
+    i = np.uint64(row)
+    j = np.uint64(column)
     table[i, j, 0], table[i, j, 1] = add((table[i, j, 0], table[i, j, 1]), value)
 
 

@@ -1,7 +1,7 @@
 """Float64 Cholesky factorisation and triangular solves.
 
 `factor` holds `L` below its diagonal and `L.T` above it, padded with the identity to whole groups.
-A group of right-hand sides is solved at once, transposed in `x`. New rows of `L` are such a group.
+A group of right-hand sides is solved at once, as the columns of `x`. New rows of `L` are one.
 """
 
 import numpy as np
@@ -47,12 +47,14 @@ def factor_block(
 
     The columns to their left must be done. A pivot that is not positive leaves NaN or infinity.
     """
-    n, width = len(columns), x.shape[1]
+    n = len(columns)
+    width = x.shape[1]
     for top in range(first * width, last * width, width):
         stop = min(right, top + width)
         transpose(factor, x, top, left)
         for b in range(width):
-            row, size = matrix[columns[min(top + b, n - 1)]], scale[top + b] if top + b < n else 0.0
+            row = matrix[columns[min(top + b, n - 1)]]
+            size = scale[top + b] if top + b < n else 0.0
             for i in range(np.uint64(left), np.uint64(stop)):
                 x[i, b] = row[np.uint64(columns[i])] * scale[i] * size if i < n else 0.0
         for i in range(left, stop, STRIP):
@@ -95,12 +97,15 @@ def solve_refined(
         for step in range(steps):
             for k in range(count):
                 for j in range(size):
-                    residual[0, k, j], residual[1, k, j] = rows[0, top + k, j], rows[1, top + k, j]
-            for i in range(len(columns) if step else 0):
-                for k in range(count):
-                    minus = -solution[0, top + k, columns[i]], -solution[1, top + k, columns[i]]
-                    add_row(minus, matrix, columns[i], residual, k, np.int64(0), size)
-                    add_at(residual, k, columns[i], multiply(minus, (ridge[i], 0.0)))
+                    residual[0, k, j] = rows[0, top + k, j]
+                    residual[1, k, j] = rows[1, top + k, j]
+            if step > 0:
+                for i in range(len(columns)):
+                    column = columns[i]
+                    for k in range(count):
+                        minus = -solution[0, top + k, column], -solution[1, top + k, column]
+                        add_row(minus, matrix, column, residual, k, np.int64(0), size)
+                        add_at(residual, k, column, multiply(minus, (ridge[i], 0.0)))
             for i in range(len(columns)):
                 for k in range(count):
                     x[i, k] = residual[0, k, np.uint64(columns[i])] * scale[i]
@@ -120,7 +125,9 @@ def smallest_eigenvalue(factor: Matrix, mask: Vector, x: OutMatrix) -> float:
     """Estimate it by inverse iteration on a group of probes, eliminating where `mask` is 0."""
     width = x.shape[1]
     for i in range(len(mask)):
-        for b in range(width if mask[i] else 0):
+        if not mask[i]:
+            continue
+        for b in range(width):
             turns = (i * width + b + 1.0) ** 2 * 0.6180339887498949  # fractions with no pattern
             x[i, b] = turns - np.rint(turns)
     for _ in range(2):
@@ -132,7 +139,8 @@ def smallest_eigenvalue(factor: Matrix, mask: Vector, x: OutMatrix) -> float:
                 squares += x[i, b] * x[i, b] if mask[i] else 0.0
             if not 0.0 < squares < np.inf:
                 return 0.0 if squares else 1.0
-            growth, shrink = max(growth, np.sqrt(squares)), 1.0 / np.sqrt(squares)
+            growth = max(growth, np.sqrt(squares))
+            shrink = 1.0 / np.sqrt(squares)
             for i in range(len(mask)):
                 x[i, b] *= shrink if mask[i] else 0.0
     return 1.0 / growth

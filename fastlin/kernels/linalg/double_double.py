@@ -3,11 +3,21 @@
 A matrix is a stack of two: `[0]` holds the high parts and `[1]` the low parts.
 """
 
+from typing import NamedTuple
+
 from fastlin.kernels.jit import Index, IndexTable, Matrix, OutStack, Stack, inline, kernel
 from fastlin.kernels.vectors import fma
 
 Pair = tuple[float, float]
 ADD, MULTIPLY, DIVIDE = range(3)
+
+
+class Step(NamedTuple):
+    """A row of the table that `shear` takes: add a factor times one column to another."""
+
+    to: int
+    source: int
+    factor: int  # its position among the factors
 
 
 @inline
@@ -48,8 +58,10 @@ def add_row(
     """Add `factor * source[k, start:stop]` to the same columns of `out[i]`."""
     if factor[0] == 0.0:
         return
-    high, low = source[0, k, start:stop], source[1, k, start:stop]
-    out_high, out_low = out[0, i, start:stop], out[1, i, start:stop]
+    high = source[0, k, start:stop]
+    low = source[1, k, start:stop]
+    out_high = out[0, i, start:stop]
+    out_low = out[1, i, start:stop]
     for j in range(len(high)):
         out_high[j], out_low[j] = add(
             (out_high[j], out_low[j]), multiply(factor, (high[j], low[j]))
@@ -69,7 +81,8 @@ def elementwise(operation: int, a: Stack, b: Stack, out: OutStack) -> None:
             continue
         for j in range(out.shape[2]):
             column = min(j, b.shape[2] - 1)
-            left, right = (a[0, i, j], a[1, i, j]), (b[0, row, column], b[1, row, column])
+            left = (a[0, i, j], a[1, i, j])
+            right = (b[0, row, column], b[1, row, column])
             if operation == ADD:
                 result = add(left, right)
             elif operation == MULTIPLY:
@@ -98,14 +111,19 @@ def row_dots(a: Stack, b: Stack, out: OutStack) -> None:
 
 @kernel
 def shear(matrix: OutStack, steps: IndexTable, factors: Matrix, rows_too: bool) -> None:
-    """For each step `(to, source, f)` in turn, add `factors[:, f]` times a column to another."""
+    """Apply each `Step` in turn to the columns and then, if `rows_too`, to the rows."""
     for i in range(matrix.shape[1]):
         for s in range(len(steps)):
-            to, source, f = steps[s, 0], steps[s, 1], steps[s, 2]
+            to, source, f = _step(steps, s)
             if factors[0, f] != 0.0:
                 value = matrix[0, i, source], matrix[1, i, source]
                 add_at(matrix, i, to, multiply((factors[0, f], factors[1, f]), value))
     if rows_too:
         for s in range(len(steps)):
-            to, source, f = steps[s, 0], steps[s, 1], steps[s, 2]
+            to, source, f = _step(steps, s)
             add_row((factors[0, f], factors[1, f]), matrix, source, matrix, to, 0, matrix.shape[2])
+
+
+@inline
+def _step(steps: IndexTable, s: int) -> Step:
+    return Step(to=steps[s, 0], source=steps[s, 1], factor=steps[s, 2])

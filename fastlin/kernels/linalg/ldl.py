@@ -27,11 +27,13 @@ def eliminate(
     """
     n = len(order)
     for _ in range(min(budget, end - rank)):
-        best, highest = rank, -1.0
+        best = rank
+        highest = -1.0
         for j in range(rank, end):
             ratio = np.sqrt(max(pivots[0, 0, j], 0.0)) / noise[order[j]]
             if ratio > highest:
-                best, highest = j, ratio
+                best = j
+                highest = ratio
 
         tolerance = noise[order[best]]
         for k in range(rank - 1, -1, -1):  # its regression on the kept columns

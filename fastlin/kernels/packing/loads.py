@@ -83,7 +83,8 @@ class _Load:
         self.column_stride = dtype.itemsize if way & PAIRS else job.column_stride
 
     def emit(self) -> None:
-        code, job = self.code, self.job
+        code = self.code
+        job = self.job
         if self.way == RUN + ALONG:
             with code.loop(job.columns, STREAMS) as first:
                 self._go_along(first, code.call("smin", job.columns - first, STREAMS))
@@ -99,7 +100,8 @@ class _Load:
 
     def _go_along(self, first: Value | int, columns: Value) -> None:
         with self.code.loop(self.job.rows, ROW_STEP) as r:
-            rows, totals = self._rows(r), self._totals(r)
+            rows = self._rows(r)
+            totals = self._totals(r)
             with self.code.loop(columns, self.count) as j:
                 self._step(r, j + first, rows, self._constants(j + first), totals)
             self._keep(r, totals)
@@ -188,7 +190,8 @@ def _element(dtype: np.dtype) -> ir.Type:
 
 
 def _widen(values: Value, dtype: np.dtype) -> Value:
-    builder, raw = values.builder, values.ir
+    builder = values.builder
+    raw = values.ir
     if dtype.kind == "b":  # to NumPy, any byte but zero is true
         raw = builder.icmp_unsigned("!=", raw, raw.type(None))
     convert = {"f": builder.fpext, "i": builder.sitofp}.get(dtype.kind, builder.uitofp)
@@ -197,7 +200,8 @@ def _widen(values: Value, dtype: np.dtype) -> Value:
 
 def _subtract_in_halves(values: Value, dtype: np.dtype, shift: Value) -> Value:
     """Return `values - shift` for 64-bit integers, with no digit lost before the subtraction."""
-    builder, halves = values.builder, ir.VectorType(I32, LANES)
+    builder = values.builder
+    halves = ir.VectorType(I32, LANES)
 
     def bits_from(position: int) -> Any:
         return builder.trunc(builder.lshr(values.ir, values.ir.type([position] * LANES)), halves)
@@ -214,5 +218,6 @@ def _subtract_in_halves(values: Value, dtype: np.dtype, shift: Value) -> Value:
 def _join(vectors: Sequence[Value]) -> Value:
     if len(vectors) == 1:
         return vectors[0]
-    left, right = _join(vectors[: len(vectors) // 2]), _join(vectors[len(vectors) // 2 :])
+    left = _join(vectors[: len(vectors) // 2])
+    right = _join(vectors[len(vectors) // 2 :])
     return left.shuffle(right, range(2 * left.lanes))

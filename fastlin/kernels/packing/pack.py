@@ -21,7 +21,8 @@ from fastlin.kernels.tiles import ROW_STEP
 
 LEAD = 32  # listed rows are prefetched up to this many ahead
 SPARE = LEAD + ROW_STEP  # listed rows past a block, that those prefetches may look up
-LINE, PAGE = 64, 4096
+LINE = 64
+PAGE = 4096
 NO_LEVEL = 0  # the code of a row that sets no indicator
 
 
@@ -37,6 +38,14 @@ class Strided(NamedTuple):
     loader: int  # the address of the function that reads its dtype
 
 
+class Multiplication(NamedTuple):
+    """A row of `PackArgs.products`: a term, and the two that it is the product of."""
+
+    term: int
+    left: int
+    right: int
+
+
 class PackArgs(NamedTuple):
     """Where a chunk's values lie, how to turn them into terms, and one thread's room to do so."""
 
@@ -44,7 +53,7 @@ class PackArgs(NamedTuple):
     order: OutIndices  # the rows to visit, or empty for all of them in turn
     codes: OutIndexTable  # for each categorical column and row, the term that is 1
     shift: OutVector
-    products: OutIndexTable  # a term, and the two terms that it is the product of
+    products: OutIndexTable
     n_dense: int  # ones, features and products
     n_packed: int  # those and the targets
     weights: int  # the panel's row of weights, which is that of the ones if there are none
@@ -57,7 +66,8 @@ class PackArgs(NamedTuple):
 @inline
 def pack(args: PackArgs, top: int, rows: int) -> int:
     """Fill the panel with `rows` rows from position `top`. Return their padded count."""
-    panel, visited = args.panel, args.visited
+    panel = args.panel
+    visited = args.visited
     padded = whole_steps(rows)
     n_listed = padded + SPARE
     if len(args.order):
@@ -77,9 +87,13 @@ def pack(args: PackArgs, top: int, rows: int) -> int:
     for r in range(rows, padded):
         for j in range(len(panel)):
             panel[j, r] = 0.0
-    weights, products = panel[args.weights], args.products
+    weights = panel[args.weights]
+    products = args.products
     for k in range(len(products)):
-        term, left, right = panel[products[k, 0]], panel[products[k, 1]], panel[products[k, 2]]
+        product = Multiplication(term=products[k, 0], left=products[k, 1], right=products[k, 2])
+        term = panel[product.term]
+        left = panel[product.left]
+        right = panel[product.right]
         for r in range(padded):  # a row of no weight must not overflow
             term[r] = (left[r] if weights[r] else 0.0) * right[r]
     return padded
@@ -131,7 +145,9 @@ def whole_steps(rows: int) -> int:
 @inline
 def _route(array: Strided, rows: int, listed: bool, collapse: bool) -> tuple[int, int, int, int]:
     """Return the way to load a layout, and the `ahead`, `pace` and `sweep` of its prefetch."""
-    down, across, width = array.row_stride, array.column_stride, array.n_columns
+    down = array.row_stride
+    across = array.column_stride
+    width = array.n_columns
     way = LISTED if listed else 0
     if width == 1 or not 0 < across < down:  # by column
         if not listed and down == array.item_size:

@@ -29,7 +29,9 @@ class AveragedSGD(Stepper):
         return penalty.standardize or (fit_intercept and is_diagonal), fit_intercept
 
     def _new_workspace(self, scale: Floats, n_rows: int) -> Workspace:
-        state, terms, inputs = self.state, self.state.terms, self.state.summary.inputs
+        state = self.state
+        terms = self.state.terms
+        inputs = self.state.summary.inputs
         squares = inputs.moved(-state.shift).mean_square
         squares[squares <= 1e-30 * inputs.mean**2] = np.inf  # a column that is constant holds still
         variance = terms.powers(squares[: terms.n_numeric])

@@ -66,7 +66,8 @@ def new_workspace(
     mean_weight: float = 1.0,
 ) -> Workspace:
     """Return one thread's workspace, with its vectors padded like those of the product."""
-    rows, n_coef = private_zeros(4, product.vectors.shape[1]), len(penalty)
+    rows = private_zeros(4, product.vectors.shape[1])
+    n_coef = len(penalty)
     work = Workspace(
         product=product,
         batch_size=batch_size,

@@ -67,13 +67,15 @@ def _automatic(source: Source, plan: Plan) -> Outcome:
     for number in range(1, plan.max_epochs + 1):
         losses[-1] = descent.epoch(number)
         losses.append(descent.point.loss)
-        coef, penalties = descent.point.coef, descent.penalties()
+        coef = descent.point.coef
+        penalties = descent.penalties()
         if _has_settled(losses, plan.tol) and judge.gradient_proves_optimum(number):
             converged = True
             break
         if judge.wants_exact_moments(number):
             if optimum := exact_optimum(source, terms, descent.shift, plan.objective):
-                coef, penalties = optimum.coef, optimum.penalties
+                coef = optimum.coef
+                penalties = optimum.penalties
                 losses[-1] = optimum.rss + penalties
                 converged = True
             break

@@ -27,7 +27,8 @@ class Judge:
 
     def gradient_proves_optimum(self, number: int) -> bool:
         """Judge an epoch at which the objective has settled."""
-        descent, summary = self.descent, self.descent.summary
+        descent = self.descent
+        summary = self.descent.summary
         if descent.is_within(self.plan.tol, self.curvature):
             return True
         if self.has_settled:
@@ -50,7 +51,8 @@ class Judge:
 
     def _beats_waiting(self, n_rows: int, n_epochs: int) -> bool:
         """Compare the moments of some rows with a wait, which lasts half as long as the descent."""
-        summary, terms = self.descent.summary, self.descent.summary.terms
+        summary = self.descent.summary
+        terms = self.descent.summary.terms
         of_moments = n_rows * tuning.gram_row_cost(terms.n_dense, terms.n_targets)
         of_moments += 2 * tuning.check_cost(terms.n_coef)
         of_row = tuning.gradient_row_cost(terms.n_dense, terms.n_coef, 4 * terms.n_targets)

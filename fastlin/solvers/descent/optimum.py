@@ -41,7 +41,8 @@ class _Sample(NamedTuple):
     n_rows: int = 0
 
     def update(self, chunk: Chunk) -> _Sample:
-        terms, n_given = self.summary.terms, len(chunk.rows)
+        terms = self.summary.terms
+        n_given = len(chunk.rows)
         n_wanted = min(n_given, ROWS_PER_TERM * terms.n_coef - self.n_rows)
         if n_wanted <= 0:
             return self
@@ -71,7 +72,8 @@ def exact_optimum(
 ) -> Optimum | None:
     """Find it in one pass, on terms with this shift. Return None if it cannot be resolved."""
     gram = require_rows(source.accumulate(lambda _: Gram.empty(terms))).rebased(shift)
-    alpha, targets = objective.penalty.alpha_of(0), np.arange(terms.n_targets)
+    alpha = objective.penalty.alpha_of(0)
+    targets = np.arange(terms.n_targets)
     try:
         equations = NormalEquations(gram, objective)
         coef = equations.solve(equations.factor(alpha), targets).hi

@@ -54,7 +54,8 @@ class Preconditioner:
 
 def _variances(source: Source, summary: DataSummary, means: Floats) -> Floats:
     """Return the variance of each shifted term, with a stand-in for those that are constant."""
-    terms, inputs = summary.terms, summary.inputs
+    terms = summary.terms
+    inputs = summary.inputs
     monomials = inputs
     if not terms.is_linear:
         empty = MonomialSummary.empty(terms, inputs.mean)

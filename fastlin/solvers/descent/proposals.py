@@ -44,7 +44,8 @@ class _Sequence(NamedTuple):
         newton_steps(args, first, last, self.work, self.total, self.curvature)
 
     def merge(self, other: _Sequence) -> _Sequence:
-        mine, theirs = self.work.product, other.work.product
+        mine = self.work.product
+        theirs = other.work.product
         product = mine._replace(sums=mine.sums + theirs.sums, squares=mine.squares + theirs.squares)
         return self._replace(
             work=self.work._replace(product=product), total=self.total + other.total
@@ -60,7 +61,8 @@ class _Epoch(NamedTuple):
     sequences: list[_Sequence]
 
     def update(self, chunk: Chunk) -> _Epoch:
-        terms, shift = self.summary.terms, self.summary.inputs.mean
+        terms = self.summary.terms
+        shift = self.summary.inputs.mean
         steps = [sequence.steps for sequence in self.sequences]
         key = self.number, chunk.position.partition, chunk.position.chunk
         for window in self.batching.windows(chunk, *key):

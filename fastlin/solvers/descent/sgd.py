@@ -57,7 +57,8 @@ class SGD(Stepper):
         return rss
 
     def _trace(self, sample: Chunk) -> float:
-        terms, scales = self.state.terms, self.work.inverse_variance
+        terms = self.state.terms
+        scales = self.work.inverse_variance
         stats = mean_variance.of_terms(sample, terms, self.state.shift)
         of_monomials = (stats.mean_square[: terms.n_dense - 1] * scales[1 : terms.n_dense]).sum()
         of_row = (1 + of_monomials + len(terms.levels)) * stats.weight / len(sample.rows)

@@ -103,7 +103,8 @@ class Descent:
 
     def model(self, objective: Objective, measured: SumsOfSquares | None = None) -> FittedModel:
         """Return the model, with each reference level's coefficient moved into the constant."""
-        terms, coef = self.terms, self.coef.copy()
+        terms = self.terms
+        coef = self.coef.copy()
         references = objective.references(terms)
         constant = [0]
         if references and not objective.fit_intercept:

@@ -30,7 +30,8 @@ class Stepper(abc.ABC):
 
     def adopt(self, summary: DataSummary, n_rows: int | None = None) -> None:
         """Take on newer counts, levels and scales, and keep any unfinished batch."""
-        before, terms = self.state, summary.terms
+        before = self.state
+        terms = summary.terms
         is_centred = np.repeat(self._centres(), [terms.n_numeric, terms.n_targets])
         shift = np.where(is_centred, summary.inputs.mean, 0.0)
         if before.steps or self.has_begun:
@@ -80,7 +81,8 @@ class Stepper(abc.ABC):
         batches.run([self._steps], rows, self.state.terms, self.state.shift, self.work)
 
     def _record(self) -> None:
-        vectors, terms = self.work.product.vectors, self.state.terms
+        vectors = self.work.product.vectors
+        terms = self.state.terms
         if not np.isfinite(vectors).all():
             raise DataError(self.divergence)
         iterate = vectors[: terms.n_targets, : terms.n_coef].copy()

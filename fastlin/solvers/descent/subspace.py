@@ -38,7 +38,8 @@ class SubspaceDescent:
     def __init__(
         self, source: Source, summary: DataSummary, objective: Objective, batching: Batching
     ) -> None:
-        terms, inputs = summary.terms, summary.inputs
+        terms = summary.terms
+        inputs = summary.inputs
         inputs.require_range(terms.input_names)
         self.source = source
         self.summary = summary
@@ -72,11 +73,15 @@ class SubspaceDescent:
         gradient, of_downhill, of_proposal = np.split(products, 3)
         start = self._unless_worse(_Point(self.point.coef, gradient, read.rss + self.penalties()))
 
-        directions, hessian_products = self.directions, self.hessian_products
-        directions[:, 0], hessian_products[:, 0] = downhill, of_downhill
-        directions[:, 1], hessian_products[:, 1] = self.proposal, of_proposal
+        directions = self.directions
+        hessian_products = self.hessian_products
+        directions[:, 0] = downhill
+        hessian_products[:, 0] = of_downhill
+        directions[:, 1] = self.proposal
+        hessian_products[:, 1] = of_proposal
         distances = _minimise(directions, hessian_products, start.gradient)
-        step, of_step = (distances @ directions)[:, 0], (distances @ hessian_products)[:, 0]
+        step = (distances @ directions)[:, 0]
+        of_step = (distances @ hessian_products)[:, 0]
         for past, latest in ((directions, step), (hessian_products, of_step)):
             past[:, 3:] = past[:, 2:-1]
             past[:, 2] = latest

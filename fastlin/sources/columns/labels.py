@@ -75,7 +75,8 @@ def _is_dense(integers: Array) -> bool:
 
 def _encode_range(integers: Array) -> tuple[Array, list[Any]]:
     """Let integers from a short range be their own indices."""
-    low, high = integers.min(), integers.max()
+    low = integers.min()
+    high = integers.max()
     offsets = (integers - low).astype(f"u{integers.itemsize}")  # a signed difference may wrap
     return offsets.astype(np.int64), list(range(int(low), int(high) + 1))
 

@@ -55,7 +55,8 @@ class NotNumbersError(Exception):
     """Some columns are not numbers. The reader knows their roles, so it words the advice."""
 
     def __init__(self, findings: list[Finding], place: Place) -> None:
-        self.findings, self.place = findings, place
+        self.findings = findings
+        self.place = place
 
     def explained(self, movable: set[str], is_scan: bool) -> DataTypeError:
         """Return the user's error. Only the `movable` columns can be given another role."""

@@ -53,7 +53,9 @@ class NumberFormat:
 
     def weigh(self, values: Iterable[str]) -> None:
         """Take evidence from a few values."""
-        for value in values if self.decimal is None else ():
+        if self.decimal:
+            return
+        for value in values:
             if "." in value or "," in value:
                 marks = marks_that_read(value)
                 if len(marks) == 1:
@@ -63,7 +65,9 @@ class NumberFormat:
 
     def weigh_parsed(self, columns: Iterable[Floats]) -> None:
         """Take evidence from numbers that were parsed with a decimal point."""
-        for column in columns if self.decimal is None else ():
+        if self.decimal:
+            return
+        for column in columns:
             with np.errstate(invalid="ignore", over="ignore"):
                 if (np.abs(column * 1000 - np.rint(column * 1000)) > 0.01).any():
                     self.decimal = "."  # more decimals than a group of thousands has
@@ -75,7 +79,8 @@ class NumberFormat:
         texts = {name: self._trimmed(name, text) for name, text in columns.items() if is_text(text)}
         if self.decimal is None:
             self._decide(texts, place)
-        numbers, findings = {}, []
+        numbers = {}
+        findings = []
         for name, column in columns.items():
             text: Column = texts.get(name, column)
             if name in texts:
@@ -85,7 +90,8 @@ class NumberFormat:
                 is_bad = pc.and_(numbers[name].is_null(), text.is_valid())
             else:
                 is_bad = text.is_valid()
-            row, others = _first(is_bad), text.filter(is_bad)
+            row = _first(is_bad)
+            others = text.filter(is_bad)
             if name in texts and is_number(others[0].as_py()):
                 raise _ambiguous(name, text, row, place, "is not written like the other numbers")
             findings.append(

@@ -21,7 +21,9 @@ def grammar(decimal: str, thousands: str) -> str:
         wholes.append(r"[1-9]\d?(,\d\d)+,\d{3}")  # lakhs and crores
     mark = re.escape(decimal)
     digits = rf"(({'|'.join(wholes)})({mark}\d*)?|{mark}\d+)"
-    sign, space, currency = "[-+−]?", f"[{SPACES}]*", f"[{CURRENCIES}]"
+    sign = "[-+−]?"
+    space = f"[{SPACES}]*"
+    currency = f"[{CURRENCIES}]"
     amount = f"({currency}{space}{digits}|{digits}({space}({currency}|%))?)"
     forms = [
         f"{sign}{amount}",

@@ -96,7 +96,9 @@ class DaskSource(Source):
 
     def map_rows(self, function: Callable[[Source], Floats], schema: Schema) -> Any:
         """Return lazy values: an array for an array, and a series or frame for a frame."""
-        X, opener, targets = self.inputs.X, self.opener, list(schema.targets)
+        X = self.inputs.X
+        opener = self.opener
+        targets = list(schema.targets)
 
         def on_block(block: Any) -> Any:
             with Settings(n_jobs=1):

@@ -10,7 +10,7 @@ import pyarrow as pa
 from fastlin.kernels.tuning import PARQUET_CELLS
 from fastlin.sources.chunk import batch_rows
 from fastlin.sources.place import Place
-from fastlin.sources.tables.arrow import arrow_table, gathered, pandas_categoricals
+from fastlin.sources.tables.arrow import arrow_table, gathered
 from fastlin.sources.tables.table import Table
 
 LEAST_BATCH_ROWS = 1024
@@ -35,10 +35,8 @@ def open_parquet(path: Path, place: Place) -> Table:
         size = max(LEAST_BATCH_ROWS, batch_rows(len(names), PARQUET_CELLS))
         return file.iter_batches(size, columns=names)
 
-    table = arrow_table(schema, batches, place)
-    # Parquet keeps the dictionaries of strings alone, so only the metadata knows of the others.
-    categorical = {*table.categorical, *pandas_categoricals(schema)}
-    return table._replace(categorical=categorical, estimate_rows=lambda: file.metadata.num_rows)
+    table = arrow_table(schema, batches, place, from_parquet=True)
+    return table._replace(estimate_rows=lambda: file.metadata.num_rows)
 
 
 def open_ipc_file(path: Path, place: Place) -> Table:
@@ -67,10 +65,9 @@ def _with_estimate(table: Table, path: Path) -> Table:
 
 def _register_pandas_types(schema: Any) -> bool:
     """Teach Arrow the periods and intervals of pandas. Tell whether the schema needed that."""
-    types = [(field.metadata or {}).get(b"ARROW:extension:name", b"") for field in schema]
-    if not any(name.startswith(b"pandas.") for name in types):
-        return False
-    if not importlib.util.find_spec("pandas"):
+    described = (schema.metadata or {}).get(b"pandas", b"")
+    needs_pandas = b'"period[' in described or b'"interval[' in described
+    if not needs_pandas or not importlib.util.find_spec("pandas"):
         return False
     import pandas as pd
 

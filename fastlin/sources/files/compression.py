@@ -41,7 +41,8 @@ class Stream(NamedTuple):
 def open_stream(path: Path, encoding: str, open_files: contextlib.ExitStack) -> tuple[Stream, str]:
     """Open a file. Return its content, and the suffix that the content would have by itself."""
     file = content = open_files.enter_context(pa.OSFile(str(path)))
-    suffix, name = path.suffix.lower(), path.stem
+    suffix = path.suffix.lower()
+    name = path.stem
     if suffix in _ARROW_CODECS:
         content = pa.CompressedInputStream(file, _ARROW_CODECS[suffix])
     elif suffix == ".xz":

@@ -32,7 +32,8 @@ def find_files(patterns: Sequence[str | os.PathLike[str]]) -> list[File]:
         if not paths:
             raise DataError(f"no data file matches {str(pattern)!r}")
         for path in paths:
-            file, identity = File(path, _partitions(path, root)), os.path.realpath(path)
+            file = File(path, _partitions(path, root))
+            identity = os.path.realpath(path)
             # Of two routes to a file, such as `latest` and `year=2021`, one may say more of it.
             if identity not in files or len(file.partitions) > len(files[identity].partitions):
                 files[identity] = file

@@ -34,7 +34,8 @@ class FileOpener:
 
     def tables(self) -> Iterator[Table]:
         """Yield the file as one table or, where its parts may differ in their columns, several."""
-        path, place = self.path, self.place
+        path = self.path
+        place = self.place
         if path.is_dir():
             yield self._limited(delta.open_table(path, place))
             return

@@ -20,7 +20,8 @@ class FileOptions:
     sheet: str | None = None
 
     def __post_init__(self) -> None:
-        n_rows, separator = self.n_rows, self.separator
+        n_rows = self.n_rows
+        separator = self.separator
         if n_rows is not None and (not isinstance(n_rows, numbers.Integral) or n_rows < 1):
             raise ValueError(f"n_rows must be an integer of at least 1, not {n_rows!r}")
         if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):

@@ -28,7 +28,9 @@ def read_files(
 ) -> Iterator[Chunk]:
     """Yield the chunks of every file, and tell `expect` how many rows there seem to be in all."""
     sizes = [file.path.stat().st_size for file in files]
-    total_bytes, bytes_reached, n_rows = sum(sizes), 0, 0
+    total_bytes = sum(sizes)
+    bytes_reached = 0
+    n_rows = 0
     decimal_marks = DecimalMarks()
     for file, size in zip(files, sizes, strict=True):
         bytes_reached += size
@@ -64,7 +66,8 @@ def _with_partitions(table: Table, partitions: dict[str, str]) -> Table:
     def read(names: list[str], labels: set[str]) -> Iterator[Batch]:
         stored = [name for name in names if name not in added]
         if not stored:  # a column is still needed for its length, and any can be read as labels
-            stored, labels = [table.names[0]], {table.names[0]}
+            stored = [table.names[0]]
+            labels = {table.names[0]}
         for batch in table.read(stored, labels):
             n_rows = length(batch.columns[stored[0]])
             for name in added.keys() & names:

@@ -25,6 +25,7 @@ def arrow_table(
     batches: Callable[[list[str]], Iterable[Any]],
     place: Place,
     enums: Collection[str] = (),
+    from_parquet: bool = False,
 ) -> Table:
     """Describe Arrow data. `batches` yields tables that hold at least the columns asked for.
 
@@ -32,31 +33,29 @@ def arrow_table(
     """
     import pyarrow as pa
 
-    dictionaries = {field.name for field in schema if pa.types.is_dictionary(field.type)}
-    ordered = dictionaries & {*enums, *pandas_categoricals(schema)}
-    index = (schema.pandas_metadata or {}).get("index_columns", ())
+    names = schema.names
+    types = zip(names, schema.types, strict=True)
+    dictionaries = {name for name, kind in types if isinstance(kind, pa.DictionaryType)}
+    of_pandas = schema.pandas_metadata or {}
+    were_categorical = {
+        column.get("field_name", column["name"])
+        for column in of_pandas.get("columns", ())
+        if column["pandas_type"] == "categorical"
+    }
+    index = {name for name in of_pandas.get("index_columns", ()) if isinstance(name, str)}
+    ordered = dictionaries & were_categorical.union(enums)
 
     def column(batch: Any, name: str) -> Column:
         return as_ordered(batch.column(name)) if name in ordered else batch.column(name)
 
     return Table(
-        names=schema.names,
+        names=names,
         read=reading(batches, column, place),
         place=place,
-        categorical=dictionaries,
-        index_columns=stored_index(schema.names)
-        | {name for name in index if isinstance(name, str)},
+        # Parquet keeps the dictionaries of strings alone, so only the metadata knows of the others.
+        categorical=dictionaries | were_categorical if from_parquet else dictionaries,
+        index_columns=stored_index(names) | index,
     )
-
-
-def pandas_categoricals(schema: Any) -> set[str]:
-    """Return the columns that were categorical in the pandas frame that a schema came from."""
-    columns = (schema.pandas_metadata or {}).get("columns", ())
-    return {
-        column.get("field_name", column["name"])
-        for column in columns
-        if column["pandas_type"] == "categorical"
-    }
 
 
 def as_ordered(column: Column) -> Column:
@@ -74,12 +73,14 @@ def gathered(batches: Iterable[Any]) -> Iterator[Any]:
     """Join small record batches, each of which would cost as much as a large one."""
     import pyarrow as pa
 
-    pending, cells = [], 0
+    pending = []
+    cells = 0
     for batch in batches:
         pending.append(batch)
         cells += batch.num_rows * batch.num_columns
         if cells >= SMALL_CELLS:
             yield pa.Table.from_batches(pending)
-            pending, cells = [], 0
+            pending = []
+            cells = 0
     if pending:
         yield pa.Table.from_batches(pending)

@@ -60,7 +60,8 @@ def column(series: Any) -> Column:
         return to_arrow(series)
     import pyarrow as pa
 
-    codes, categories = series.cat.codes.to_numpy(), to_arrow(dtype.categories)
+    codes = series.cat.codes.to_numpy()
+    categories = to_arrow(dtype.categories)
     if isinstance(categories, pa.ChunkedArray):
         categories = categories.combine_chunks()
     return pa.DictionaryArray.from_arrays(codes, categories, mask=codes < 0, ordered=True)

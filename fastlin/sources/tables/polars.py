@@ -17,7 +17,8 @@ def open_frame(frame: Any, place: Place) -> Table:
     """Describe a data frame or a lazy frame."""
     import polars as pl
 
-    types, is_lazy = frame.collect_schema(), isinstance(frame, pl.LazyFrame)
+    types = frame.collect_schema()
+    is_lazy = isinstance(frame, pl.LazyFrame)
     position = {name: k for k, name in enumerate(types)}  # a name could be taken for a pattern
 
     def pieces(names: list[str]) -> Iterable[Any]:

@@ -31,7 +31,12 @@ class BlockReader:
     """Reads the rows of one file, from the bytes `head` on."""
 
     def __init__(
-        self, stream: Stream, head: bytes, layout: Layout, limit: int | None, place: Place
+        self,
+        stream: Stream,
+        head: bytes | memoryview,
+        layout: Layout,
+        limit: int | None,
+        place: Place,
     ) -> None:
         self.stream = stream
         self.head = head
@@ -49,7 +54,8 @@ class BlockReader:
     def __iter__(self) -> Iterator[Block]:
         layout = self.layout
         newline = layout.newline.encode()
-        line, n_empty = layout.n_lines + 1, 0
+        line = layout.n_lines + 1
+        n_empty = 0
         for buffer, size, is_last in self._buffers():
             lines, empty_before = np.empty((2, size // max(2, len(layout.fields)) + 1), np.int64)
             rules = RowRules(
@@ -60,8 +66,11 @@ class BlockReader:
             )
             found = csv_rows.check_rows(buffer, size, rules, line, n_empty, lines, empty_before)
             checked = Checked(*found)
-            line, n_empty, self.n_used = checked.line, checked.n_empty, checked.bytes_used
-            n_earlier, self.n_rows = self.n_rows, self.n_rows + checked.n_rows
+            line = checked.line
+            n_empty = checked.n_empty
+            self.n_used = checked.bytes_used
+            n_earlier = self.n_rows
+            self.n_rows = self.n_rows + checked.n_rows
             self._require_sound(checked, size, is_last)
             if checked.n_rows:
                 text = b"".join([b"-", newline, buffer.data[: checked.bytes_kept]])
@@ -79,7 +88,9 @@ class BlockReader:
         What the check leaves unused starts the next. The last bytes are held back until the end of
         the file is known, as they may be notes.
         """
-        held_back, rest, buffer = tuning.TEXT_BYTES >> 9, self.head, np.empty(0, np.uint8)
+        held_back = tuning.TEXT_BYTES >> 9
+        rest = self.head
+        buffer = np.empty(0, np.uint8)
         wanted = held_back
         while True:
             room = len(rest) + wanted + csv_rows.WORD + 1
@@ -88,7 +99,8 @@ class BlockReader:
             buffer[: len(rest)] = np.frombuffer(rest, np.uint8)
             n_new = self.stream.fill(buffer[len(rest) : len(rest) + wanted])
             self.share_read = self.stream.file_position() / max(1, self.stream.file_size)
-            size, is_last = len(rest) + n_new, n_new < wanted
+            size = len(rest) + n_new
+            is_last = n_new < wanted
             if is_last:
                 size = self._end_of_rows(buffer, size, held_back)
             if least_spaces := self.layout.dialect.least_spaces:
@@ -98,7 +110,8 @@ class BlockReader:
             yield buffer, size if is_last else max(0, size - held_back), is_last
             if is_last:
                 return
-            rest, wanted = buffer[self.n_used : size].tobytes(), self._block_size()
+            rest = buffer[self.n_used : size].tobytes()
+            wanted = self._block_size()
 
     def _end_of_rows(self, buffer: Array, size: int, searched: int) -> int:
         """Cut the notes from the end of the file, and end its last row with a newline."""
@@ -107,7 +120,8 @@ class BlockReader:
         tail = buffer[start:size].tobytes()
         if start:  # only whole lines can be judged
             skipped = tail.find(newline) + 1 or len(tail)
-            start, tail = start + skipped, tail[skipped:]
+            start = start + skipped
+            tail = tail[skipped:]
         end = start + len(footer.without_notes(tail, self.layout))
         # What looks like a note may be the inside of a quoted field.
         if end < size and not np.count_nonzero(buffer[:end] == csv_rows.QUOTE) % 2:
@@ -117,7 +131,8 @@ class BlockReader:
 
     def _block_size(self) -> int:
         """Cut a short file finely, so that reading and parsing overlap, and a wide one coarsely."""
-        n_fields, file_size = len(self.layout.fields), self.stream.file_size
+        n_fields = len(self.layout.fields)
+        file_size = self.stream.file_size
         usual = min(tuning.TEXT_BYTES, max(tuning.TEXT_BYTES // 3, file_size // 16))
         wide = min(4 * tuning.TEXT_BYTES, FIELD_BYTES * n_fields * batch_rows(n_fields, 0))
         return min(max(usual, wide), 4 * file_size + 4096)

@@ -57,7 +57,7 @@ class CsvFile:
         self.layout = layout._replace(fields=[padded.get(name, name) for name in layout.fields])
         if not set(known_names) <= set(self.layout.fields):
             self._require_legible(layout.fields)
-        rest = head[layout.n_bytes :]
+        rest = memoryview(head)[layout.n_bytes :]
         self.header_line = head[: layout.n_bytes].rstrip().rpartition(layout.newline.encode())[2]
         self.blocks = BlockReader(stream, rest, self.layout, options.n_rows, place)
         self.format = NumberFormat(roles, doubt_points=layout.dialect.separator == ";")
@@ -120,7 +120,8 @@ class CsvFile:
 
     def _weigh_sample(self, numeric: list[str]) -> None:
         """Look for the decimal mark in the text itself: once parsed, 1.5 and 1.500 are alike."""
-        wanted, n_fields = set(numeric), len(self.layout.fields)
+        wanted = set(numeric)
+        n_fields = len(self.layout.fields)
         columns = [k for k, name in enumerate(self.layout.fields) if name in wanted]
         rows = [row for row in self.layout.sample[: self.options.n_rows] if row.fits(n_fields)]
         self.format.weigh(row.fields[k] for row in rows for k in columns)
@@ -158,7 +159,7 @@ class CsvFile:
 
     def _refuse_repeated_header(self, numeric: list[str], block: Block) -> None:
         """Find the header of a second table where it would pass for a row: one of years, say."""
-        if not self.header_line or not all(map(is_number, numeric)) or not numeric:
+        if not (numeric and self.header_line and all(map(is_number, numeric))):
             return
         if not any(name and not is_number(name) for name in self.layout.fields):
             return
@@ -196,14 +197,15 @@ class CsvFile:
 
 def _read_head(stream: Stream) -> tuple[bytes, int]:
     """Return a file's start, with its header however wide, and the length of its whole lines."""
-    head = b""
-    while len(more := stream.read(tuning.FIRST_TEXT_BYTES)) == tuning.FIRST_TEXT_BYTES:
+    head = stream.read(tuning.FIRST_TEXT_BYTES)
+    is_whole_file = len(head) < tuning.FIRST_TEXT_BYTES
+    head = head.removeprefix(codecs.BOM_UTF8)
+    while not is_whole_file and len(head) <= tuning.TEXT_BYTES:
+        if n_whole := head.rfind(b"\n") + 1 or head.rfind(b"\r") + 1:
+            return head, n_whole
+        more = stream.read(tuning.FIRST_TEXT_BYTES)
+        is_whole_file = len(more) < tuning.FIRST_TEXT_BYTES
         head += more
-        n_whole = head.rfind(b"\n") + 1 or head.rfind(b"\r") + 1
-        if n_whole or len(head) > tuning.TEXT_BYTES:
-            bom = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
-            return head[bom:], (n_whole or len(head)) - bom
-    head = (head + more).removeprefix(codecs.BOM_UTF8)
     return head, len(head)
 
 

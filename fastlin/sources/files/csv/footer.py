@@ -30,7 +30,9 @@ def without_notes(text: bytes, layout: Layout) -> bytes:
             if not _is_note(line, layout, is_set_apart, text[:end].endswith(newline)):
                 break
             notes_start = start
-        end, line, start = start, above, above_start
+        end = start
+        line = above
+        start = above_start
     return text[:notes_start]
 
 
@@ -51,7 +53,8 @@ def _line_before(text: bytes, end: int, layout: Layout) -> tuple[Line | None, in
 
 
 def _is_note(line: Line, layout: Layout, is_set_apart: bool, is_whole: bool) -> bool:
-    first, n_columns = line.filled[0], len(layout.fields)
+    first = line.filled[0]
+    n_columns = len(layout.fields)
     if not is_text(first):
         return False
     is_marked = bool(_NOTE_MARK.match(line.text.lstrip('" ')))

@@ -8,7 +8,7 @@ YEARS = range(1800, 2201)
 
 def can_be_header(line: Line, lines: Lines, rows: list[Line]) -> bool:
     """Tell whether a line that holds the user's names is safe to take for the header."""
-    if not any(map(is_number, line.fields)):
+    if not any(is_number(field) for field in line.fields if not field[:1].isalpha()):
         return True
     above = [lines.split(start, line.dialect) for start in range(line.start)]
     if any(other and len(other.filled) >= len(line.filled) > 1 for other in above):

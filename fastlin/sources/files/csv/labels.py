@@ -35,7 +35,8 @@ class LabelColumn:
     def read(self, text: Column, block: Block, parser: Parser, place: Place) -> Column:
         """Return a block's labels, dictionary-encoded, without padding and with null for gaps."""
         encoded = text.dictionary_encode()
-        indices, labels = encoded.indices, pc.utf8_trim_whitespace(encoded.dictionary)
+        indices = encoded.indices
+        labels = pc.utf8_trim_whitespace(encoded.dictionary)
         garbled = pc.match_substring(labels, "\ufffd")
         if pc.any(garbled).as_py():
             cell = place.cell(pc.index(garbled.take(indices), True).as_py(), self.name)

@@ -31,7 +31,7 @@ def find_layout(text: bytes, known: list[str], options: FileOptions, place: Plac
     """Return the layout of a file that starts with these whole lines."""
     if b"\0" in text[:4]:
         raise _not_text(text, place)
-    newline = "\r" if b"\r" in text and b"\n" not in text else "\n"
+    newline = "\r" if b"\n" not in text and b"\r" in text else "\n"
     lines = Lines(text, newline)
     try:
         if options.names:
@@ -123,7 +123,8 @@ class _Agreement(NamedTuple):
 
 
 def _agreement(lines: Lines, line: Line) -> _Agreement:
-    names, rows = _names(line), lines.sample(line.stop, line.dialect)
+    names = _names(line)
+    rows = lines.sample(line.stop, line.dialect)
     if line.dialect == Dialect(" ") and (not all(names[1:]) or _are_indented(rows)):
         return _Agreement(n_rows=0)
     if header.has_row_names(len(names), rows):
@@ -165,7 +166,8 @@ def _from_given_names(
     n_titles = 0
     while not rows[n_titles].fits(len(names)) and all(map(is_text, rows[n_titles].filled)):
         n_titles += 1
-    first, rest = rows[n_titles], rows[n_titles + 1 :]
+    first = rows[n_titles]
+    rest = rows[n_titles + 1 :]
     is_header = header.is_header(first, rest, names) if options.header is None else options.header
     if is_header is None:
         raise place.error(

@@ -16,6 +16,7 @@ from fastlin.sources.columns.number_grammar import is_number
 SEARCHED_LINES = 100  # for the header, and for notes
 LONGEST_HEADER = 8  # lines
 SAMPLE_ROWS = 20
+SAMPLE_FIELDS = 500  # after which three rows are enough
 SEPARATORS = ",;\t|"
 
 
@@ -60,6 +61,7 @@ class Lines:
     def __init__(self, text: bytes, newline: str) -> None:
         self.text = text
         self.newline = newline
+        self._samples: dict[tuple[int, Dialect], list[Line]] = {}
         ends = (match.end() for match in re.finditer(newline.encode(), text))
         most = SEARCHED_LINES + LONGEST_HEADER + SAMPLE_ROWS
         self.edges = sorted({0, *itertools.islice(itertools.chain(ends, [len(text)]), most)})
@@ -74,7 +76,7 @@ class Lines:
         separator = dialect.separator
         reader = csv.reader(texts, delimiter=separator, skipinitialspace=separator != " ")
         try:
-            fields = [field.strip() for field in next(reader)]
+            fields = list(map(str.strip, next(reader)))
         except csv.Error:
             return None
         stop = start + reader.line_num
@@ -90,14 +92,20 @@ class Lines:
 
     def sample(self, start: int, dialect: Dialect) -> list[Line]:
         """Return the first few rows from a line on."""
-        rows: list[Line] = []
-        while start < len(self) and len(rows) < SAMPLE_ROWS:
-            if not (line := self.split(start, dialect)):
-                break
+        if (start, dialect) not in self._samples:
+            self._samples[start, dialect] = list(self._first_rows(start, dialect))
+        return self._samples[start, dialect]
+
+    def _first_rows(self, start: int, dialect: Dialect) -> Iterator[Line]:
+        n_rows = n_fields = 0
+        while start < len(self) and (line := self.split(start, dialect)):
             if not _is_blank(line):
-                rows.append(line)
+                yield line
+                n_rows += 1
+                n_fields += len(line.fields)
+            if n_rows == SAMPLE_ROWS or (n_rows > 2 and n_fields > SAMPLE_FIELDS):
+                return
             start = line.stop
-        return rows
 
     def _decode(self, text: bytes, dialect: Dialect) -> str:
         if dialect.least_spaces:
