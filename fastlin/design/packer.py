@@ -128,21 +128,21 @@ def _locate(
     """Describe arrays for the panel's rows from `term` on. Columns that interleave are rejoined."""
     located: list[Strided] = []
     has_long_shift = None
+    next_address = None  # of a column that would extend the last array
     for array in arrays:
-        dtype = array.dtype
-        item_size = array.itemsize
-        strides = array.strides
-        is_long = item_size == 8 and dtype.kind != "f"
+        size = array.itemsize
+        is_long = size == 8 and array.dtype.kind != "f"
         if is_long and has_long_shift is None:
             has_long_shift = bool(np.abs(shift).max() >= EXACT_INTEGERS / 2)
-        load = loader(dtype, collapse, is_long and has_long_shift)
-        n_columns, across = (array.shape[1], strides[1]) if array.ndim == 2 else (1, item_size)
-        this = Strided(array.ctypes.data, strides[0], across, n_columns, item_size, term, load)
-        term += n_columns
-        if located and this == _next_column(located[-1]):
+        load = loader(array.dtype, collapse, is_long and has_long_shift)
+        n_columns, across = (array.shape[1], array.strides[1]) if array.ndim == 2 else (1, size)
+        this = Strided(array.ctypes.data, array.strides[0], across, n_columns, size, term, load)
+        if this.address == next_address and this == _next_column(located[-1]):
             located[-1] = _resized(located[-1], located[-1].n_columns + 1)
         else:
             located.append(this)
+        next_address = this.address + n_columns * size
+        term += n_columns
     # Adjacent columns are read in pairs, so an odd one goes by itself.
     for k, this in enumerate(located):
         is_odd = this.n_columns > 1 and this.n_columns % 2

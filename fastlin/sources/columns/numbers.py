@@ -48,14 +48,15 @@ def as_numbers(
     values = np.asarray(values)
     if values.dtype.kind not in "fiub":
         values = _from_objects(values, names, place)
-    with np.errstate(over="ignore"):
-        for number in missing.numbers:
+    for number in missing.numbers:
+        with np.errstate(over="ignore"):
             mask = mask | (values == number)  # in the column's own precision
     epsilon = epsilon_of(values.dtype)
     if values.dtype not in READABLE:
         native = values.dtype.newbyteorder("=")
         values = values.astype(native if native in READABLE else np.float64)
-    return np.ma.MaskedArray(values, mask) if mask.any() else values, epsilon
+    has_mask = mask is not np.ma.nomask and mask.any()
+    return np.ma.MaskedArray(values, mask) if has_mask else values, epsilon
 
 
 def _from_arrow(column: Column) -> Array:

@@ -4,6 +4,7 @@ import glob
 import itertools
 import os
 import re
+import stat
 import urllib.parse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from fastlin.errors import DataError
 
 DELTA_LOG = "_delta_log"
+_DIGITS = re.compile(r"(\d+)")
 
 
 class File(NamedTuple):
@@ -51,29 +53,28 @@ def _expand(pattern: Path) -> tuple[Path, list[Path]]:
         for folder in _glob(folders, root):
             if folder.is_dir():
                 os.scandir(folder).close()  # a glob passes over a folder that it cannot read
-    matches = sorted(_glob(pattern, root), key=_natural_order)
-    return root, [path for match in matches for path in _walk(match, frozenset())]
+    return root, [path for match in _glob(pattern, root) for path in _walk(match, frozenset())]
 
 
 def _glob(pattern: Path, root: Path) -> list[Path]:
-    relative = str(pattern.relative_to(root))
-    matches = map(Path, glob.glob(relative, root_dir=root, recursive=True))
-    return [root / match for match in matches if all(map(_is_data, match.parts))]
+    found = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)
+    matches = [parts for match in found if all(map(_is_data, parts := Path(match).parts))]
+    matches.sort(key=lambda parts: list(map(_natural_order, parts)))
+    return [root.joinpath(*parts) for parts in matches]
 
 
 def _walk(path: Path, ancestors: frozenset[str]) -> Iterator[Path]:
     """Yield a file itself, or the data files under a folder, following links."""
-    size = path.stat().st_size  # which refuses a broken link
-    if not path.is_dir():
-        if not ancestors or size:  # Spark leaves an empty part for each empty partition
+    status = path.stat()  # which refuses a broken link
+    if not stat.S_ISDIR(status.st_mode):
+        if not ancestors or status.st_size:  # Spark leaves an empty part for each empty partition
             yield path
     elif (path / DELTA_LOG).is_dir():
         yield path
     elif (real := os.path.realpath(path)) not in ancestors:
-        _refuse_other_table_formats(path)
-        for child in sorted(path.iterdir(), key=_natural_order):
-            if _is_data(child.name):
-                yield from _walk(child, ancestors | {real})
+        _refuse_other_table_formats(str(path))
+        for name in sorted(filter(_is_data, os.listdir(path)), key=_natural_order):
+            yield from _walk(path / name, ancestors | {real})
 
 
 def _is_data(name: str) -> bool:
@@ -81,18 +82,20 @@ def _is_data(name: str) -> bool:
     return not name.startswith(("_", ".", "~$")) or "=" in name
 
 
-def _natural_order(path: Path) -> list[object]:
+def _natural_order(name: str) -> tuple[list[int | str], str]:
     """Sort numbers in names by value, so that `part.2` comes before `part.10`."""
-    return [
-        ([int(piece) if k % 2 else piece for k, piece in enumerate(re.split(r"(\d+)", part))], part)
-        for part in path.parts
-    ]
+    pieces: list[int | str] = list(_DIGITS.split(name))
+    pieces[1::2] = map(int, pieces[1::2])
+    return pieces, name
 
 
 def _partitions(path: Path, root: Path) -> dict[str, str]:
     """Return the `key=value` folders under the root, and those that lead straight into it."""
-    inside = path.relative_to(root).parts[:-1]
-    outside = path.parent.parts[: len(path.parent.parts) - len(inside)]
+    if "=" not in str(path):
+        return {}
+    folders = path.parts[:-1]
+    outside = folders[: len(root.parts)]
+    inside = folders[len(root.parts) :]
     leading = list(itertools.takewhile(lambda part: "=" in part, reversed(outside)))
     pairs = [part.split("=", 1) for part in (*reversed(leading), *inside) if "=" in part]
     return {urllib.parse.unquote(key): urllib.parse.unquote(value) for key, value in pairs}
@@ -100,9 +103,13 @@ def _partitions(path: Path, root: Path) -> dict[str, str]:
 
 def _refuse_parts_of_tables(paths: list[Path]) -> None:
     """Refuse the files of a table that has a log. They include rows that it has removed."""
-    folders = {Path(os.path.abspath(path)).parent for path in paths}
-    for folder in folders.union(*(inner.parents for inner in folders)):
-        if os.path.isdir(folder / DELTA_LOG):
+    folders = set()
+    for folder in {os.path.dirname(os.path.abspath(path)) for path in paths}:
+        while folder not in folders:
+            folders.add(folder)
+            folder = os.path.dirname(folder)
+    for folder in folders:
+        if os.path.isdir(os.path.join(folder, DELTA_LOG)):
             raise DataError(
                 f"{folder} is a Delta Lake table, whose files include removed rows. "
                 "Name that folder itself"
@@ -110,10 +117,11 @@ def _refuse_parts_of_tables(paths: list[Path]) -> None:
         _refuse_other_table_formats(folder)
 
 
-def _refuse_other_table_formats(folder: Path) -> None:
-    if os.path.isdir(folder / ".hoodie"):
+def _refuse_other_table_formats(folder: str) -> None:
+    metadata = os.path.join(folder, "metadata")
+    if os.path.isdir(os.path.join(folder, ".hoodie")):
         kind = "Hudi"
-    elif glob.glob("*.metadata.json*", root_dir=folder / "metadata"):
+    elif os.path.isdir(metadata) and glob.glob("*.metadata.json*", root_dir=metadata):
         kind = "Iceberg"
     else:
         return
