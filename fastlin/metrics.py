@@ -16,6 +16,7 @@ from fastlin.model.predictor import LinearPredictor
 from fastlin.sources.arrays import as_array, require_same_order
 from fastlin.sources.chunk import Array
 from fastlin.sources.inputs import open_source
+from fastlin.sources.libraries import library
 from fastlin.sources.roles import Request
 from fastlin.sources.schema import Schema, default_names
 from fastlin.stats.mean_variance import choose_shift, of_sampled_inputs
@@ -39,6 +40,10 @@ def r2_score(y: Values, predicted: Values, sample_weight: Values | None = None) 
     >>> fastlin.r2_score([1, 2, 3], [1, 2, 4])
     0.5
     """
+    if any(library(values)[0] == "dask" for values in (y, predicted, sample_weight)):
+        from fastlin.sources.dask.partitions import Inputs, computed
+
+        predicted, y, sample_weight, _ = computed(Inputs(predicted, y, sample_weight))
     require_same_order(y=y, predicted=predicted, sample_weight=sample_weight)
     y = _columns(y, "y")
     predicted = _columns(predicted, "predicted")

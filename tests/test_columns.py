@@ -275,7 +275,7 @@ def test_the_same_row_labels_in_another_order_are_refused(data):
         with pytest.raises(fastlin.DataError, match="same row labels in another order"):
             call()
     assert_fit(fastlin.LinearRegression().fit(X, other.loc[X.index]), model)
-    assert_fit(fastlin.LinearRegression().fit(X, y.set_axis(y.index + 100)), model)
+    assert_fit(fastlin.LinearRegression().fit(X, y.set_axis(y.index // 2)), model)
 
 
 @pytest.mark.parametrize(

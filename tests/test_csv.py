@@ -71,7 +71,7 @@ SAME = {
     "currency": CLEAN.replace("1225000", '"$1,225,000"').replace("-3", "-€3").replace(",7", ",7 $"),
     "accounting": CLEAN.replace("-3", "(3.00)"),
     "trailing minus": CLEAN.replace("-3", "3-"),
-    "percent": CLEAN.replace("1.5", "150%").replace("2.25", "225 %"),
+    "percent": "a,b,y\n150%,10,3\n225 %,1225000,5\n-300%,30,4.5\n400%,7,1\n",
     "spaces in thousands": EUROPEAN.replace("1225000", "1 225\u202f000,0"),
     "apostrophes": CLEAN.replace("1225000", "1'225'000"),
     "starts like zlib": each_line(lambda line: "x^2," + line),
@@ -134,6 +134,8 @@ BROKEN = {
     "line 3: the row is ragged.*truncated": "t,a,b,y\nNew York,1,2,3\nNew Yo",
     "line 3, column 'a': the column mixes": "a,b,y\n$1,1,1\n€1,1,1\n",
     "line 2 has the names, but looks like a row of data": "A,B,Y,t\n1,2,3,y\n",
+    "line 3, column 'a': '20' has no percent sign": "a,b,y\n10%,1,1\n20,1,1\n",
+    "line 6, column 'a': 'u'.*na_values.*n_rows=4": CLEAN + "u,v,w\n1,2,3\n",
     "no header.*names=": "1,2,3\n4,5,6\n",
     "there are no rows": "a,b,y\n",
     "the file is empty": "",
@@ -353,3 +355,7 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 """
     command = [sys.executable, "-c", code, tmp_path / "data.csv"]
     assert subprocess.check_output(command, text=True) == "[4, 4]\n"
+
+
+def test_dollars_in_thousands_need_no_other_evidence(tmp_path):
+    assert fastlin.Moments().update(scan_of('x,y\n1,"$1,200"\n', tmp_path)).xty[0] == 1200

@@ -144,6 +144,8 @@ def test_rows_of_a_shuffled_frame_stay_paired(shuffle, method, data, rng):
         lazy = SHUFFLES[shuffle](dd.from_pandas(frame, 4))
         X = lazy[list("abcd")]
         assert_fit(fastlin.Ridge().fit(X, lazy.y, lazy.w), fastlin.Ridge().fit(*data, frame.w))
+        model = fastlin.Ridge().fit(*data)
+        assert fastlin.r2_score(lazy.y, model.predict(X)) == pytest.approx(model.r2_)
         with pytest.raises(fastlin.DataError, match="shuffled separately.*persist"):
             fastlin.Ridge().fit(X.values, lazy.y.values)
         lazy = lazy.persist()

@@ -102,7 +102,9 @@ def require_same_order(**inputs: Any) -> None:
         for earlier_name, earlier in indexes[:k]:
             if len(index) != len(earlier) or index.equals(earlier):
                 continue
-            if index.nlevels == earlier.nlevels and index.isin(earlier).all():
+            if index.nlevels != earlier.nlevels:
+                continue
+            if index.isin(earlier).all() and earlier.isin(index).all():
                 raise DataError(
                     f"{earlier_name} and {name} have the same row labels in another order. "
                     f"To pair rows by label, pass {name}.loc[{earlier_name}.index]. "

@@ -40,6 +40,8 @@ def upgrade_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
     attributes = dict(attributes)
     fit = attributes.pop("_fit", None)
     gram = attributes.pop("_gram", None)
+    if "fit_intercept" in attributes:  # as only an estimator has
+        attributes.setdefault("handle_unknown", "auto")
     if fit or gram:
         encoder = _PickleEncoder()
         header = encoder.fit(fit) if fit else {"state": encoder.gram(gram)}

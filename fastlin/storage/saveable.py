@@ -1,8 +1,9 @@
 """Saving and pickling, which store the same record."""
 
 import abc
-import inspect
 from typing import Any, Self
+
+import numpy as np
 
 from fastlin.storage import archive, migrations
 from fastlin.storage.archive import VERSION, ArrayReader, Header
@@ -41,12 +42,9 @@ class Saveable(abc.ABC):
         attributes = migrations.upgrade_pickle(attributes)
         record = attributes.pop("record", None)
         vars(self).update(attributes)
-        for name, parameter in inspect.signature(type(self)).parameters.items():
-            if parameter.default is not parameter.empty:  # it may be newer than the pickle
-                vars(self).setdefault(name, parameter.default)
         if record:
             header = migrations.upgrade(record["header"])
-            self._restore(header, lambda name, *_: record["arrays"][name].copy())
+            self._restore(header, lambda name, *_: np.array(record["arrays"][name]))
 
     def _restore(self, header: Header, read_array: ArrayReader) -> Self:
         self._learnt = self._decode(header, Decoder(read_array))

@@ -12,7 +12,7 @@ from fastlin.sources.place import Place
 
 _DATE_OR_TIME = re.compile(
     r"\d{4}[-/.]\d\d?([-/.]\d\d?|$)|\d\d?[-/.]\d\d?[-/.]\d\d|\d\d?:\d\d|\d{8}T\d"
-    r"|(\d\d?[- ])?[A-Z][a-z]{2,8}[- ](\d\d?, )?\d{4}"
+    r"|(\d\d?[- ])?[A-Z][a-z]{2,8}[- ](\d\d?,? )?\d{4}"
 )
 SAMPLE_ROWS = 10_000
 LONGEST_LABEL = 40  # characters
@@ -77,9 +77,16 @@ class NotNumbersError(Exception):
         )
         spell = option if is_scan else scan_option
         if free:
-            sentences.append(f"To leave out dates and free text, pass {spell('exclude', free)}")
+            drop = "" if is_scan else "drop them, or "
+            sentences.append(
+                f"To leave out dates and free text, {drop}pass {spell('exclude', free)}"
+            )
         if labels:
-            sentences.append(f"To fit each label's effect, pass {spell('categorical', labels)}")
+            convert = "" if is_scan else "convert it to a category dtype, or "
+            sentences.append(
+                f"To fit the effect of each label in a column, {convert}"
+                f"pass {spell('categorical', labels)}"
+            )
         elif free:
             sentences.append(
                 f"If the values are labels, list the column in {option('categorical')}"
@@ -89,4 +96,4 @@ class NotNumbersError(Exception):
                 f"If {listing(strays)} means that a value is missing, "
                 f"pass {spell('na_values', strays)} and {option('missing', 'drop')}"
             )
-        return DataTypeError(". ".join(sentences))
+        return DataTypeError(". ".join([*sentences, *getattr(self, "__notes__", ())]))

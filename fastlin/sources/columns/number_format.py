@@ -18,6 +18,7 @@ from fastlin.sources.columns.number_grammar import (
     CURRENCIES,
     OTHER_MARK,
     SPACES,
+    WHOLE_DOLLARS,
     grammar,
     is_number,
     marks_that_read,
@@ -120,6 +121,7 @@ class NumberFormat:
                 continue
             as_point = pc.match_substring_regex(text, grammar(".", ","))
             as_comma = pc.match_substring_regex(text, grammar(",", "."))
+            as_comma = pc.and_not(as_comma, pc.match_substring_regex(text, WHOLE_DOLLARS))
             if _any(pc.and_not(as_point, as_comma)):
                 self.decimal = "."
                 return
@@ -166,7 +168,10 @@ class NumberFormat:
             which = pc.index_in(pc.utf8_lower(text), pa.array(list(_WORDS)))
             digits = pc.coalesce(digits, pa.array(list(_WORDS.values()), text.type).take(which))
             self.irregular |= {name}
-        return self._cast(name, digits)
+        numbers = self._cast(name, digits)
+        if _marks_in(text, "%"):
+            _refuse_bare_percents(name, text, numbers, place)
+        return numbers
 
     def _cast(self, name: str, digits: Column) -> Column:
         numbers = digits.cast(pa.float64())
@@ -175,6 +180,18 @@ class NumberFormat:
             with contextlib.suppress(pa.ArrowInvalid):
                 return digits.cast(pa.int64())
         return numbers
+
+
+def _refuse_bare_percents(name: str, text: Column, numbers: Column, place: Place) -> None:
+    """Refuse a number such as 20 beside 10%, which may have lost its sign. 0.2 is a fraction."""
+    is_bare = pc.invert(pc.match_substring(text, "%"))
+    is_doubtful = pc.and_(is_bare, pc.greater(pc.abs(numbers), 1))
+    if _any(is_doubtful):
+        row = _first(is_doubtful)
+        raise DataError(
+            f"{place.cell(row, name)}: {text[row].as_py()!r} has no percent sign, as others in the "
+            "column do. Write them all in one way"
+        )
 
 
 def _marks_in(text: Column, marks: Iterable[str]) -> list[str]:

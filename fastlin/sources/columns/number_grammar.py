@@ -6,6 +6,8 @@ import re
 CURRENCIES = "$€£¥₹₩₽₺₪₫₴₦₱฿"
 SPACES = " \xa0\u2007\u2009\u202f"
 APOSTROPHES = "'’"
+# Prices in these currencies are not written with three decimals after a comma.
+WHOLE_DOLLARS = r"[$£¥₹] ?\d{1,3},\d{3}\)?$"
 OTHER_MARK = {".": ",", ",": "."}
 
 

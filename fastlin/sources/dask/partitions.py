@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import dask
 import numpy as np
 
 from fastlin.errors import DataError
@@ -41,9 +42,23 @@ def partitions(inputs: Inputs) -> list[Any]:
     columns = [_delayed(part) for part in given.values()]
     if len({len(column) for column in columns}) > 1:
         raise _unequal_partitions()
-    if len(set(map(_shuffles, columns))) > 1:
-        raise DataError(_SHUFFLED_APART)
+    _require_same_shuffles(columns)
     return [dict(zip(given, blocks, strict=True)) for blocks in zip(*columns, strict=True)]
+
+
+def computed(inputs: Inputs) -> Inputs:
+    """Return the inputs in memory, with the rows of any Dask collections still paired."""
+    lazy = {name: part for name, part in inputs._asdict().items() if library(part)[0] == "dask"}
+    are_frames = not any(map(is_array, lazy.values()))
+    if are_frames and len({part.npartitions for part in lazy.values()}) == 1:
+        import pandas as pd
+
+        blocks = dask.compute(*_joint_partitions(lazy))
+        return inputs._replace(
+            **{name: pd.concat([each[name] for each in blocks]) for name in lazy}
+        )
+    _require_same_shuffles(list(map(_delayed, lazy.values())))
+    return inputs._replace(**dask.compute(lazy)[0])
 
 
 def is_array(collection: Any) -> bool:
@@ -88,6 +103,11 @@ def _delayed(collection: Any) -> list[Any]:
     """Return the partitions. There may be fewer than `npartitions`, as Dask joins small reads."""
     delayed = collection.to_delayed()
     return list(delayed.ravel() if is_array(collection) else delayed)
+
+
+def _require_same_shuffles(columns: list[list[Any]]) -> None:
+    if len(set(map(_shuffles, columns))) > 1:
+        raise DataError(_SHUFFLED_APART)
 
 
 def _shuffles(delayed: list[Any]) -> frozenset[str]:

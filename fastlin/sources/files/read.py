@@ -4,6 +4,7 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -19,6 +20,7 @@ from fastlin.sources.place import Place
 from fastlin.sources.reader import Reader
 from fastlin.sources.tables.table import Batch, Table
 
+T = TypeVar("T")
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _DAMAGE = pa.ArrowInvalid, OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error
 
@@ -36,25 +38,33 @@ def read_files(
         bytes_reached += size
         earlier_rows = n_rows
         opener = FileOpener(file, reader, options, decimal_marks)
-        try:
-            for table in opener.tables():
-                for chunk in reader.table(_with_partitions(table, file.partitions)):
-                    n_rows += chunk.length
-                    rows_reached = max(n_rows, earlier_rows + table.estimate_rows())
-                    expect(rows_reached * total_bytes // max(1, bytes_reached))
-                    yield chunk
-        except (PermissionError, FileNotFoundError, pa.ArrowNotImplementedError) as error:
-            raise opener.place.error(f"cannot be read: {error}") from None
-        except UnicodeError:
-            raise opener.place.error(
-                f"is not {options.encoding} text. Name its encoding with {option('encoding')}"
-            ) from None
-        except _DAMAGE as error:
-            raise opener.place.error(
-                f"cannot be read, and may be truncated or damaged: {error}"
-            ) from None
+        for table in _explaining_errors(opener.tables(), opener):
+            for chunk in reader.table(_with_partitions(_guarded(table, opener), file.partitions)):
+                n_rows += chunk.length
+                rows_reached = max(n_rows, earlier_rows + table.estimate_rows())
+                expect(rows_reached * total_bytes // max(1, bytes_reached))
+                yield chunk
     if not n_rows and reader.request.target:
         raise Place(", ".join(str(file.path) for file in files[:3])).error("there are no rows")
+
+
+def _guarded(table: Table, opener: FileOpener) -> Table:
+    return table._replace(read=lambda *wanted: _explaining_errors(table.read(*wanted), opener))
+
+
+def _explaining_errors(reading: Iterator[T], opener: FileOpener) -> Iterator[T]:
+    """Name the file in a library's error. Only one that comes from reading can suggest damage."""
+    place = opener.place
+    try:
+        yield from reading
+    except (PermissionError, FileNotFoundError, NotImplementedError) as error:
+        raise place.error(f"cannot be read: {error}") from None
+    except UnicodeError:
+        raise place.error(
+            f"is not {opener.options.encoding} text. Name its encoding with {option('encoding')}"
+        ) from None
+    except _DAMAGE as error:
+        raise place.error(f"cannot be read, and may be truncated or damaged: {error}") from None
 
 
 def _with_partitions(table: Table, partitions: dict[str, str]) -> Table:

@@ -67,5 +67,5 @@ def stored_index(names: Iterable[str]) -> set[str]:
     return {
         name
         for name in names
-        if name.startswith(("__index_level_", "__null_dask_index__")) or not name
+        if name.startswith(("__index_level_", "__null_dask_index__")) or name in ("", "Unnamed: 0")
     }

@@ -153,8 +153,12 @@ class CsvFile:
             row = min(finding.row for finding in error.findings)
             is_header = any(finding.value == finding.name for finding in error.findings)
             is_all_text = len(error.findings) == len(numeric)
-            if block.n_earlier + row and (is_header or (is_all_text and _gaps(block, row))):
+            if not block.n_earlier + row:
+                raise
+            if is_header or (is_all_text and _gaps(block, row)):
                 raise self._second_table(block, row) from None
+            if is_all_text or row in _gaps(block, row):
+                error.add_note(end_of_table_hint(block.n_earlier + row))
             raise
 
     def _refuse_repeated_header(self, numeric: list[str], block: Block) -> None:

@@ -13,7 +13,7 @@ from fastlin.sources.files.csv.lines import (
 )
 
 _NOTE_MARK = re.compile(r"[#*†©(]|[^\W\d][\w ]*:(\s|$)")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand )?totals?:?|sum|mean|average", re.IGNORECASE)
 
 
 def without_notes(text: bytes, layout: Layout) -> bytes:

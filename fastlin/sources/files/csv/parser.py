@@ -15,6 +15,8 @@ from fastlin.sources.files.csv.layout import Layout
 from fastlin.sources.files.csv.lines import SAMPLE_ROWS
 from fastlin.sources.place import Place
 
+_NO_FLOATS = np.empty((0, 0))
+
 
 class Style(NamedTuple):
     """Which columns the parser is to read as numbers, and how. It leaves the others as text."""
@@ -50,7 +52,7 @@ class Parser:
         """Return every column as text."""
         if polars_is_safe():
             return self._with_polars(block, Style())
-        return Parsed((), np.empty((0, 0)), self.with_arrow(block, self.positions))
+        return Parsed((), _NO_FLOATS, self.with_arrow(block, self.positions))
 
     def in_style(self, block: Block, style: Style) -> Parsed | None:
         """Return the columns, or None if the floats are not all plain or could be misread."""
@@ -127,7 +129,7 @@ class Parser:
         floats = [columns.pop(name) for name in style.floats]
         return Parsed(
             float_names=style.floats,
-            floats=pl.DataFrame(floats).to_numpy(order="fortran"),
+            floats=pl.DataFrame(floats).to_numpy(order="fortran") if floats else _NO_FLOATS,
             texts={name: column.to_arrow() for name, column in columns.items()},
         )
 
