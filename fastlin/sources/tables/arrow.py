@@ -43,7 +43,10 @@ def arrow_table(
         if column["pandas_type"] == "categorical"
     }
     index = {name for name in of_pandas.get("index_columns", ()) if isinstance(name, str)}
-    ordered = dictionaries & were_categorical.union(enums)
+    polars_enums = (
+        {field.name for field in schema if is_polars_enum(field)} if dictionaries else set()
+    )
+    ordered = dictionaries & were_categorical.union(enums, polars_enums)
 
     def column(batch: Any, name: str) -> Column:
         return as_ordered(batch.column(name)) if name in ordered else batch.column(name)
@@ -56,6 +59,11 @@ def arrow_table(
         categorical=dictionaries | were_categorical if from_parquet else dictionaries,
         index_columns=stored_index(names) | index,
     )
+
+
+def is_polars_enum(field: Any) -> bool:
+    """Return whether a field was a Polars Enum, which not every version marks as ordered."""
+    return any(key.startswith(b"_PL_ENUM_VALUES") for key in field.metadata or ())
 
 
 def as_ordered(column: Column) -> Column:

@@ -10,6 +10,7 @@ from fastlin.sources.columns.column import Column
 from fastlin.sources.columns.labels import to_arrow
 from fastlin.sources.libraries import require_version
 from fastlin.sources.place import Place
+from fastlin.sources.tables.arrow import as_ordered
 from fastlin.sources.tables.table import Table, reading, stored_index
 
 
@@ -53,4 +54,5 @@ def column(series: Any) -> Column:
         return to_arrow(series.to_numpy())
     if series.dtype in (pl.Int128, pl.UInt128):  # which Arrow has no type for
         return series.cast(pl.String).to_arrow()
-    return pa.chunked_array([part.to_arrow() for part in series.get_chunks() or [series]])
+    values = pa.chunked_array([part.to_arrow() for part in series.get_chunks() or [series]])
+    return as_ordered(values) if series.dtype == pl.Enum else values

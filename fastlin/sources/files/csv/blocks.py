@@ -166,7 +166,8 @@ class BlockReader:
 
     def _total_error(self, block: Block) -> DataError:
         return DataError(
-            f"{self.place.file}, line {block.lines[-1]}: the last row is labelled as a total or a mean. "
+            f"{self.place.file}, line {block.lines[-1]}: "
+            "the last row is labelled as a total or a mean. "
             f"To leave it out, pass {option('n_rows', self.n_rows - 1)}. "
             f"If it is data, pass {option('n_rows', self.n_rows)}"
         )
