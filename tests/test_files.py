@@ -1,6 +1,7 @@
 """Finding files, and the formats and folders that other libraries write."""
 
 import os
+import subprocess
 import sys
 import zipfile
 
@@ -196,3 +197,14 @@ def test_other_table_formats_are_refused_by_name(marker, kind, part, frame, tmp_
         frame.to_parquet(path)
     with pytest.raises(fastlin.DataError, match=f"Apache {kind} table"):
         fit(tmp_path / part)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_file_of_numbers_is_fitted_without_importing_pandas(frame, tmp_path, suffix):
+    path = tmp_path / f"data.{suffix}"
+    getattr(frame, f"to_{suffix}")(path, index=False)
+    code = (
+        "import sys, fastlin; fastlin.Ridge().fit(fastlin.scan(sys.argv[1], 'y')); "
+        "print('pandas' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, path], text=True) == "False\n"

@@ -31,7 +31,7 @@ def unwrapped(column: Column) -> Column:
     if not is_arrow(column) or column.null_count or getattr(column, "num_chunks", 1) != 1:
         return column
     if str(column.type) in _READABLE_ARROW_TYPES:
-        return column.to_numpy(zero_copy_only=False)
+        return np.from_dlpack(pieces(column)[0])  # `to_numpy` would import pandas
     return column
 
 

@@ -46,7 +46,7 @@ class NumberFormat:
         self.decimal = roles.decimal or OTHER_MARK.get(roles.thousands or "")
         self.thousands = roles.thousands
         self.doubt_points = doubt_points
-        self.missing = pa.array([*DEFAULT_NA, *roles.na_values.spellings])
+        self.missing = [*DEFAULT_NA, *roles.na_values.spellings]
         self.assumed_point = False  # in a value such as 1.234, read as a decimal with no proof
         self.gaps: frozenset[str] = roles.na_values.spellings  # and the others that turned up
         self.irregular: frozenset[str] = frozenset()  # columns that hold more than plain numbers
@@ -107,7 +107,7 @@ class NumberFormat:
         if _any(pc.ends_with(text, " ")):
             self.irregular |= {name}
         text = pc.utf8_trim_whitespace(text)
-        is_missing = pc.is_in(text, self.missing)
+        is_missing = pc.is_in(text, pa.array(self.missing))
         if not _any(is_missing):
             return text
         self.gaps |= set(text.filter(is_missing).unique().to_pylist()) - {""}
