@@ -107,7 +107,7 @@ def test_same_as_the_clean_file(variant, read):
             CLEAN + "".join(f"1,{gap},1\n" for gap in ["NA", "N/A", "NULL", "?", "", " NA ", '""']),
             {"missing": "drop"},
         ),
-        (gzip.compress(CLEAN.encode()), {"name": "data.csv.gz"}),
+        (gzip.compress(CLEAN.encode(), mtime=0), {"name": "data.csv.gz"}),
     ],
 )
 def test_options_settle_it(text, options, read):
