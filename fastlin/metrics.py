@@ -13,7 +13,7 @@ from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats
 from fastlin.model import scoring
 from fastlin.model.predictor import LinearPredictor
-from fastlin.sources.arrays import as_array, require_same_order
+from fastlin.sources.arrays import as_target_array, require_same_order
 from fastlin.sources.chunk import Array
 from fastlin.sources.inputs import open_source
 from fastlin.sources.libraries import library
@@ -69,10 +69,5 @@ def _scores(y: Array, predicted: Array, weight: Any, names: tuple[str, ...]) -> 
 
 
 def _columns(values: Any, name: str) -> Array:
-    array = np.asanyarray(as_array(values, name))
-    if array.ndim not in (1, 2) or 0 in array.shape[1:]:
-        raise DataError(
-            f"{name} must be a vector, or have a column for each target, "
-            f"but its shape is {array.shape}"
-        )
+    array = np.asanyarray(as_target_array(values, name))
     return array[:, None] if array.ndim == 1 else array

@@ -8,6 +8,7 @@ from scipy.special import stdtrit
 from fastlin.errors import DataError
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats
+from fastlin.linalg.cholesky import EPSILON
 from fastlin.linalg.double_double import DD
 from fastlin.linalg.ldl import PivotedLDL
 from fastlin.model.fitted import FittedModel
@@ -15,8 +16,6 @@ from fastlin.model.predictor import LinearPredictor
 from fastlin.solvers.normal import NormalEquations, input_noise
 from fastlin.sources.chunk import Array, Chunk
 from fastlin.sources.columns.numbers import EXACT_INTEGERS
-
-EPSILON = 2.0**-52
 
 
 class Inference:

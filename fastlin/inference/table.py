@@ -14,7 +14,7 @@ def as_text(heading: list[str], rows: list[list[str]], notes: list[str]) -> str:
     body: list[str] = []
     for name, *cells in rows:
         if len(name) > room:
-            body = body + textwrap.wrap(name, WIDTH)
+            body += textwrap.wrap(name, WIDTH)
             name = ""
         body.append(
             name.ljust(room)

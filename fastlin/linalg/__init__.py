@@ -1,1 +1,1 @@
-"""LinearPredictor algebra in float64 and double-double, with no knowledge of regression."""
+"""Linear algebra in float64 and double-double, with no knowledge of regression."""

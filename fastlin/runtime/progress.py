@@ -29,7 +29,7 @@ class Bar:
     def begin_chunk(self, rows: int, total: int | None) -> None:
         """Count the previous chunk as done, and let `advance` move through the next."""
         self.done = self.limit
-        self.limit = self.limit + rows
+        self.limit += rows
         self.total = total
         self.advance(0)
 

@@ -48,7 +48,7 @@ def as_array(value: Any, name: str) -> Column:
     return array
 
 
-def as_targets(y: Any, name: str = "y") -> Targets:
+def as_targets(y: Any) -> Targets:
     """Return a vector, matrix, series or table as targets."""
     if not isinstance(y, np.ndarray):
         if is_table(y):
@@ -64,13 +64,20 @@ def as_targets(y: Any, name: str = "y") -> Targets:
             return Targets([series_column(y)], (own_name,), flat=True)
         if is_arrow(y):
             return Targets([y], ("y",), flat=True)
-    y = as_array(y, name)
-    if len(y.shape) not in (1, 2) or 0 in y.shape[1:]:
-        raise DataError(
-            f"{name} must be a vector, or have a column for each target, but its shape is {y.shape}"
-        )
+    y = as_target_array(y, "y")
     is_flat = len(y.shape) == 1
     return Targets([y], default_names("y", 1 if is_flat else y.shape[1]), is_flat)
+
+
+def as_target_array(values: Any, name: str) -> Column:
+    """Return a vector, or an array with a column for each target."""
+    array = as_array(values, name)
+    if len(array.shape) not in (1, 2) or 0 in array.shape[1:]:
+        raise DataError(
+            f"{name} must be a vector, or have a column for each target, "
+            f"but its shape is {array.shape}"
+        )
+    return array
 
 
 def as_vector(values: Any, name: str, n_rows: int) -> Column:

@@ -64,21 +64,24 @@ def _automatic(source: Source, plan: Plan) -> Outcome:
     losses = [descent.point.loss]
     judge = Judge(descent, plan)
     converged = False
+    optimum = None
     for number in range(1, plan.max_epochs + 1):
         losses[-1] = descent.epoch(number)
         losses.append(descent.point.loss)
-        coef = descent.point.coef
-        penalties = descent.penalties()
         if _has_settled(losses, plan.tol) and judge.gradient_proves_optimum(number):
             converged = True
             break
         if judge.wants_exact_moments(number):
-            if optimum := exact_optimum(source, terms, descent.shift, plan.objective):
-                coef = optimum.coef
-                penalties = optimum.penalties
-                losses[-1] = optimum.rss + penalties
-                converged = True
+            optimum = exact_optimum(source, terms, descent.shift, plan.objective)
+            converged = optimum is not None
             break
+    if optimum:
+        coef = optimum.coef
+        penalties = optimum.penalties
+        losses[-1] = optimum.rss + penalties
+    else:
+        coef = descent.point.coef
+        penalties = descent.penalties()
     state = dataclasses.replace(
         Descent.start(summary, plan.batching.seed, descent.shift, coef),
         losses=tuple(float(loss.sum()) for loss in losses[1:]),
@@ -136,9 +139,7 @@ def _run_epoch(
     source: Source, plan: Plan, state: Descent | None, number: int, n_rows: int | None
 ) -> SGD:
     def start(schema: Schema) -> _Epoch:
-        first = state or Descent.start(
-            DataSummary.empty(Terms(schema, plan.spec)), plan.batching.seed
-        )
+        first = state or Descent.empty(Terms(schema, plan.spec), plan.batching.seed)
         return _Epoch(SGD(first, plan), number, learns_levels=state is None, n_rows=n_rows)
 
     epoch = source.sequential(start)

@@ -14,7 +14,6 @@ from fastlin.solvers.descent.state import Descent
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.schema import Schema
 from fastlin.sources.source import Source
-from fastlin.stats.summary import DataSummary
 
 
 class _Pass:
@@ -50,9 +49,7 @@ def resume(source: Source, plan: Plan, state: Descent | None) -> Descent | None:
         state.terms.spec.require_same(plan.spec)
 
     def start(schema: Schema) -> _Pass:
-        first = state or Descent.start(
-            DataSummary.empty(Terms(schema, plan.spec)), plan.batching.seed
-        )
+        first = state or Descent.empty(Terms(schema, plan.spec), plan.batching.seed)
         return _Pass(first, plan, source.n_rows)
 
     done = source.sequential(start)

@@ -32,6 +32,11 @@ class Descent:
     converged: bool = False
 
     @staticmethod
+    def empty(terms: Terms, seed: int) -> Descent:
+        """Return the state before any rows."""
+        return Descent.start(DataSummary.empty(terms), seed)
+
+    @staticmethod
     def start(
         summary: DataSummary, seed: int, shift: Floats | None = None, coef: Floats | None = None
     ) -> Descent:

@@ -70,7 +70,7 @@ class BlockReader:
             n_empty = checked.n_empty
             self.n_used = checked.bytes_used
             n_earlier = self.n_rows
-            self.n_rows = self.n_rows + checked.n_rows
+            self.n_rows += checked.n_rows
             self._require_sound(checked, size, is_last)
             if checked.n_rows:
                 text = b"".join([b"-", newline, buffer.data[: checked.bytes_kept]])
@@ -120,7 +120,7 @@ class BlockReader:
         tail = buffer[start:size].tobytes()
         if start:  # only whole lines can be judged
             skipped = tail.find(newline) + 1 or len(tail)
-            start = start + skipped
+            start += skipped
             tail = tail[skipped:]
         end = start + len(footer.without_notes(tail, self.layout))
         # What looks like a note may be the inside of a quoted field.
