@@ -35,5 +35,6 @@ def load(path: PathLike) -> Any:
 
 
 def _restore(file: archive.Archive) -> Any:
-    header = migrations.upgrade(file.header)  # first, as a newer file may name a newer class
-    return CLASSES[header["class"]](**header["parameters"])._restore(header, file.array)
+    # This comes first, as a newer file may name a newer class.
+    header, read_array = migrations.upgrade(file.header, file.array)
+    return CLASSES[header["class"]](**header["parameters"])._restore(header, read_array)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastlin import parameters
+from fastlin import parameters, requests
 from fastlin.design.polynomial import TermSpec
 from fastlin.design.terms import Terms
 from fastlin.errors import DataError, listing
@@ -19,19 +19,16 @@ from fastlin.model.objective import Objective
 from fastlin.model.penalty import L2Penalty
 from fastlin.runtime import blas
 from fastlin.runtime.settings import Settings
-from fastlin.solvers.normal import NormalEquations
-from fastlin.solvers.ridge_path import spectra
+from fastlin.solvers.ridge_path import path
 from fastlin.sources.inputs import open_source
-from fastlin.sources.roles import Request
 from fastlin.sources.schema import default_names
-from fastlin.sources.source import require_rows
+from fastlin.sources.source import merged, require_rows
 from fastlin.stats.gram import Gram, accumulate_gram
-from fastlin.stats.sums import Sums
 from fastlin.storage.archive import Header
 from fastlin.storage.decoder import Decoder
 from fastlin.storage.encoder import Encoder
 from fastlin.storage.saveable import Saveable
-from fastlin.typing import Data, Progress, Values
+from fastlin.typing import Absorb, Categorical, Data, Interactions, Progress, Values
 
 
 class Moments(Saveable):
@@ -43,6 +40,8 @@ class Moments(Saveable):
         The highest degree of the polynomial terms.
     interaction_only : bool
         Whether to leave out powers of a single feature.
+    categorical, interactions, absorb : optional
+        As for `LinearRegression`.
     n_jobs : int, optional
         The number of threads. By default, every core that the process may use.
     progress : "auto" or bool
@@ -65,18 +64,24 @@ class Moments(Saveable):
         degree: int = 1,
         interaction_only: bool = False,
         *,
+        categorical: Categorical = None,
+        interactions: Interactions = (),
+        absorb: Absorb = (),
         n_jobs: int | None = None,
         progress: Progress = "auto",
     ) -> None:
-        self.degree, self.interaction_only = parameters.term_spec(degree, interaction_only)
+        spec = parameters.term_spec(degree, interaction_only, interactions, absorb)
+        self.degree, self.interaction_only, self.interactions, self.absorb = spec
+        self.categorical = categorical
         self.n_jobs = n_jobs
         self.progress = progress
 
     def update(self, X: Data, y: Values | None = None, sample_weight: Values | None = None) -> Self:
         """Add rows from arrays, a table or a scan. A failure or interrupt changes nothing."""
-        request = Request(owner="Moments")
-        if gram := self._learnt:
-            request = request._replace(schema=gram.terms.schema, levels=gram.terms.levels)
+        gram = self._learnt
+        request = requests.to_learn(
+            "Moments", self._spec, self.categorical, gram.terms if gram else None
+        )
         with Settings(self.n_jobs, self.progress):
             source = open_source(X, y, sample_weight, request)
             self._learnt = accumulate_gram(source, self._spec, gram)
@@ -86,10 +91,11 @@ class Moments(Saveable):
         if not isinstance(other, Moments):
             return NotImplemented
         if self._spec != other._spec:
-            raise DataError("moments merge only if they have the same degree and interaction_only")
-        mine = self._learnt
-        theirs = other._learnt
-        return self._with(mine.merge(theirs) if mine and theirs else mine or theirs)
+            raise DataError(
+                f"moments merge only if they have the same terms. One side has {self._spec}, "
+                f"and the other {other._spec}"
+            )
+        return self._with(merged(self._learnt, other._learnt))
 
     def __radd__(self, other: int) -> Moments:
         return self._with(self._learnt) if other == 0 else NotImplemented  # so that `sum` works
@@ -97,17 +103,22 @@ class Moments(Saveable):
     def select(
         self, features: Sequence[str | int] | None = None, *, degree: int | None = None
     ) -> Moments:
-        """Return the moments of some features, by name or position, or of a lower degree."""
+        """Return the moments of some features, by name or position, or of a lower degree.
+
+        An interaction goes with any of its features.
+        """
         gram = self._gram
         schema = gram.terms.schema
         spec = self._spec
-        if features is not None:
-            schema = schema.selecting(_feature_names(features, schema.features))
+        chosen = schema.features if features is None else _feature_names(features, schema.features)
+        left = {*chosen, *schema.auxiliary}
+        spec = spec._replace(interactions=tuple(filter(left.issuperset, spec.interactions)))
         if degree is not None:
             spec = spec.at_degree(parameters.count(degree, "degree", most=self.degree))
-        gram = gram.arranged(Terms(schema, spec, gram.terms.levels))
-        if not schema.named and not schema.categorical:  # such columns are known by position alone
-            schema = dataclasses.replace(schema, features=default_names("x", len(schema.features)))
+        gram = gram.arranged(gram.terms.selecting(chosen, spec))
+        if not schema.named and not gram.terms.factors:  # such columns are known by position alone
+            names = default_names("x", len(chosen))
+            schema = dataclasses.replace(gram.terms.schema, features=names)
             gram = dataclasses.replace(gram, terms=Terms(schema, spec))
         return self._with(gram)
 
@@ -115,20 +126,21 @@ class Moments(Saveable):
     def xtx(self) -> Floats:
         """The weighted, uncentred sums of products of the terms, with no column of ones."""
         terms = self._gram.terms.reported()
-        return self._unshifted().xtx.hi[np.ix_(terms, terms)]
+        shown = range(len(self._gram.terms.factors) - len(self.absorb))
+        return self._unshifted().expanded(shown).xtx.hi[np.ix_(terms, terms)]
 
     @property
     def xty(self) -> Floats:
         """The weighted, uncentred sums of each term times each target."""
         terms = self._gram.terms
-        sums = self._unshifted().xty.hi.T[terms.reported()]
+        sums = self._unshifted().xty().hi.T[terms.reported()]
         return sums[:, 0] if terms.schema.flat else sums
 
     @property
     def term_names(self) -> list[str]:
         """The terms, in the order of `xtx`."""
         terms = self._gram.terms
-        return [terms.names[term] for term in terms.reported()]
+        return terms.names(terms.reported())
 
     @property
     def n_samples(self) -> int:
@@ -147,7 +159,8 @@ class Moments(Saveable):
         """Moments put nothing off."""
 
     def _saved_parameters(self) -> dict[str, Any]:
-        return {"degree": self.degree, "interaction_only": self.interaction_only}
+        columns = requests.saved_columns(self._spec, self.categorical)
+        return {"degree": self.degree, "interaction_only": self.interaction_only, **columns}
 
     def _encode(self, encoder: Encoder) -> Header:
         return {"state": self._learnt and encoder.state(self._learnt)}
@@ -157,18 +170,19 @@ class Moments(Saveable):
 
     @property
     def _spec(self) -> TermSpec:
-        return TermSpec(self.degree, self.interaction_only)
+        return TermSpec(self.degree, self.interaction_only, self.interactions, self.absorb)
 
     @property
     def _gram(self) -> Gram:
         return self._learnt or require_rows(self._learnt)
 
-    def _unshifted(self) -> Sums:
-        return self._gram.rebased(np.zeros_like(self._gram.shift)).sums
+    def _unshifted(self) -> Gram:
+        return self._gram.rebased(np.zeros_like(self._gram.shift))
 
     def _with(self, gram: Gram | None) -> Moments:
         spec = gram.terms.spec if gram else self._spec
-        moments = Moments(*spec, n_jobs=self.n_jobs, progress=self.progress)
+        moments = Moments(**spec._asdict(), n_jobs=self.n_jobs, progress=self.progress)
+        moments.categorical = self.categorical
         moments._learnt = gram
         return moments
 
@@ -219,12 +233,13 @@ def ridge_path(
     gram = moments._gram
     grid = np.array(parameters.sizes(alphas, "alphas"))
     terms = gram.terms
+    if terms.absorbed:
+        raise DataError("a ridge path cannot absorb fixed effects. Make them categorical instead")
     penalty = L2Penalty((1.0,), parameters.flag(standardize, "standardize"))
     objective = Objective(penalty, parameters.flag(fit_intercept, "fit_intercept"))
     raw = np.empty((len(grid), terms.n_targets, terms.n_coef))
     with Settings(moments.n_jobs), blas.limited(terms.n_coef):
-        for spectrum, chosen in spectra(NormalEquations(gram, objective), grid):
-            coef = spectrum.solve(grid[chosen], refine=not terms.is_linear)
+        for coef, chosen in path(gram, objective, grid, refine=not terms.is_linear):
             rows = raw_coefficients(objective, terms, gram.shift, coef)
             raw[chosen] = rows.reshape(len(chosen), terms.n_targets, terms.n_coef)
     raw = raw[:, 0] if terms.schema.flat else raw

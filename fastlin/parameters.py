@@ -33,9 +33,34 @@ def degree(value: Any) -> int:
     return count(value, "degree", most=MAX_DEGREE)
 
 
-def term_spec(highest_degree: Any, interaction_only: Any) -> TermSpec:
+def term_spec(
+    highest_degree: Any, interaction_only: Any, interactions: Any = (), absorb: Any = ()
+) -> TermSpec:
     """Check the parameters that choose the terms."""
-    return TermSpec(degree(highest_degree), flag(interaction_only, "interaction_only"))
+    polynomial = degree(highest_degree), flag(interaction_only, "interaction_only")
+    if type(interactions) is type(absorb) is tuple and not interactions + absorb:
+        return TermSpec(*polynomial)
+    pairs = _groups_of_columns(interactions, "interactions")
+    if any(len(columns) < 2 for columns in pairs):
+        raise ValueError(
+            "interactions takes a list of pairs of names, such as [('year', 'treated')], "
+            f"not {interactions!r}"
+        )
+    return TermSpec(*polynomial, pairs, _groups_of_columns(absorb, "absorb"))
+
+
+def _groups_of_columns(value: Any, name: str) -> tuple[tuple[str, ...], ...]:
+    """Check a list whose items are a column's name, or a tuple of them."""
+    items = [] if value is None else [value] if np.isscalar(value) else list(value)
+    groups = tuple(tuple(np.atleast_1d(np.array(item, object)).tolist()) for item in items)
+    for columns in groups:
+        if not columns or not all(isinstance(column, str) for column in columns):
+            raise ValueError(f"{name} takes the names of columns, not {list(columns)[:3]!r}")
+        if len(set(columns)) < len(columns):
+            raise ValueError(f"{name} has a column twice in {columns!r}. For powers, use degree")
+    if len(set(map(frozenset, groups))) < len(groups):
+        raise ValueError(f"{name} lists the same columns twice: {value!r}")
+    return groups
 
 
 def choice(value: Any, name: str, choices: tuple[str, ...]) -> str:

@@ -16,7 +16,6 @@ from fastlin.estimators.regressor import Regressor
 from fastlin.estimators.ridge_cv import RidgeCV
 from fastlin.kernels.jit import Floats
 from fastlin.model.objective import Objective
-from fastlin.solvers.normal import NormalEquations
 from fastlin.solvers.ridge_path import default_alphas
 from fastlin.sources.chunk import Chunk
 from fastlin.stats.density import Density, density
@@ -31,6 +30,7 @@ except ImportError as error:
 
 LINE = "C3"
 LEGEND_ENTRIES = 10
+MOST_PATHS = 1000  # the smaller ones would only blacken the axis
 
 
 def fit(
@@ -46,7 +46,7 @@ def fit(
     """
     predictor = model._predictor()
     schema = predictor.terms.schema
-    curve = len(schema.numeric) == len(schema.features) == 1
+    curve = len(schema.numeric) == len(schema.columns) == 1
     name = schema.targets[target]
 
     def coordinates(chunk: Chunk) -> tuple[Floats, Floats]:
@@ -128,22 +128,20 @@ def ridge_path(model: ExactRegressor, *, target: int = 0, ax: Axes | None = None
         alphas = np.sort(model.alphas_)
     else:
         penalised = Objective(penalty._replace(alpha=(1.0,)), fit_intercept)
-        alphas = default_alphas(NormalEquations(gram, penalised))
+        alphas = default_alphas(gram, penalised)
     coefs, _ = moments.ridge_path(
         sums, alphas, fit_intercept=fit_intercept, standardize=penalty.standardize
     )
     # On one scale, a column in metres does not flatten one in kilometres.
-    xtx = sums._unshifted().xtx
-    variance = (xtx - xtx[:, :1] @ (xtx[:1] / gram.weight)).hi.diagonal() / gram.weight
-    deviation = np.sqrt(np.maximum(variance[gram.terms.reported()], 0.0))
+    unshifted = gram if gram.terms.is_linear else gram.rebased(np.zeros_like(gram.shift))
+    deviation = np.sqrt(unshifted.centred_squares()[gram.terms.reported()] / gram.weight)
     effects = coefs.reshape(len(alphas), gram.terms.n_targets, -1)[:, target] * deviation
     ax = _axes(ax, "alpha", "coefficient × SD of its term")
     order = np.argsort(-np.abs(effects).max(axis=0))
-    ax.plot(alphas, effects[:, order[LEGEND_ENTRIES:]], color="0.8", linewidth=0.8)
+    ax.plot(alphas, effects[:, order[LEGEND_ENTRIES:MOST_PATHS]], color="0.8", linewidth=0.8)
     lines = ax.plot(alphas, effects[:, order[:LEGEND_ENTRIES]])
-    legend = ax.legend(
-        lines, [sums.term_names[k] for k in order[:LEGEND_ENTRIES]], fontsize="small"
-    )
+    names = gram.terms.names(gram.terms.reported()[order[:LEGEND_ENTRIES]])
+    legend = ax.legend(lines, names, fontsize="small")
     plt.setp(legend.get_texts(), parse_math=False)
     ax.set_xscale("log")
     if alpha := penalty.alpha_of(target):

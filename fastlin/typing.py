@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -33,3 +34,6 @@ Data: TypeAlias = "Values | Scan | str | os.PathLike[str]"
 Progress: TypeAlias = bool | Literal["auto"]
 HandleUnknown: TypeAlias = Literal["auto", "ignore", "error"]
 RandomState: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+Categorical: TypeAlias = str | Iterable[str] | Mapping[str, Sequence[Any] | None] | None
+Interactions: TypeAlias = Sequence[Sequence[str]]
+Absorb: TypeAlias = str | Sequence[str | Sequence[str]] | None

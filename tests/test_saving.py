@@ -116,7 +116,7 @@ def with_header(path, change, name="Ridge"):
         (lambda p: p.write_bytes(pickle.dumps(fastlin.Ridge())), "not a fastlin model"),
         (lambda p: np.savez(p, a=np.ones(3)), "not a fastlin model"),
         (lambda p: p.write_bytes((SAVED / "Ridge.npz").read_bytes()[:-40]), "truncated"),
-        (lambda p: with_header(p, lambda h: h.update(version=2)), "version 2.*Upgrade"),
+        (lambda p: with_header(p, lambda h: h.update(version=3)), "version 3.*Upgrade"),
         (lambda p: with_header(p, lambda h: h["model"]["terms"].update(degree=60)), "size"),
         (lambda p: with_header(p, lambda h: h.update({"class": "os.system"})), "corrupted"),
     ],

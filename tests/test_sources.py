@@ -214,12 +214,6 @@ def test_intervals_are_named_as_pandas_names_them(towns):
     assert list(model.term_names_) == ["n[(0, 5]]", "n[(5, 10]]"]
 
 
-def test_too_many_levels_are_refused():
-    ids = pd.DataFrame({"id": np.arange(300_000), "y": 1.0})
-    with pytest.raises(fastlin.DataError, match="'id' has 300,000 levels"):
-        fastlin.Ridge().fit(fastlin.scan(ids, "y", categorical="id"))
-
-
 def test_a_folder_as_spark_writes_it(towns, tmp_path):
     pq.write_to_dataset(pa.table(towns.replace("Oslo", "Oslo/East")), tmp_path / "t", ["town", "n"])
     (tmp_path / "t" / "_SUCCESS").touch()

@@ -31,7 +31,7 @@ def fit(args: Namespace) -> None:
                 f"or pass {option('exclude', [args.cluster])}"
             )
         # A row with no cluster must be left out of the fit too.
-        data.roles = dataclasses.replace(data.roles, groups=args.cluster)
+        data.roles = dataclasses.replace(data.roles, groups=(args.cluster,))
     model.fit(data)
     robust = args.cov_type or args.cluster
     summary = model.summary(data if robust else None, cov_type=args.cov_type, cluster=args.cluster)

@@ -3,72 +3,135 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
+import functools
 import unicodedata
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
+from fastlin.design.dictionary import Dictionary
 from fastlin.errors import DataError, listing
-from fastlin.sources.columns.labels import Order, merge_orders, sort_labels
+from fastlin.kernels.jit import Codes, Ints
+from fastlin.kernels.labels import ABSENT
+from fastlin.sources.chunk import Array, Encoded
+from fastlin.sources.columns.orders import merge_orders
+from fastlin.sources.labels import NO_LABELS, Labels
 from fastlin.sources.schema import Label
 
+MOST_COMPARED = 10_000  # more levels than this are ids, which may well differ only in case
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Levels:
-    """The labels that have an indicator, in order."""
+    """The labels that have a code. Codes follow their arrival, and are sorted only to report."""
 
-    labels: tuple[Label, ...] = ()
-    order: Order = ()  # that the column's type gives, for these labels and any that come later
-    is_declared: bool = False
-    unseen: frozenset[Label] = frozenset()  # declared, but not yet in any row
+    dictionary: Dictionary
+    order: Labels = NO_LABELS  # that the column's type gives, for these labels and any later ones
+    is_unseen: Array | None = None  # if the levels were declared, those that are in no row yet
 
     @staticmethod
-    def start(declared: tuple[Label, ...] | None) -> Levels:
+    def start(declared: tuple[Label, ...] | None = None) -> Levels:
         """Return the levels before any rows."""
         if not declared:
-            return Levels()
-        return Levels(declared, is_declared=True, unseen=frozenset(declared))
+            return Levels(Dictionary.of())
+        return Levels(Dictionary.of(Labels.of(declared)), is_unseen=np.ones(len(declared), bool))
 
     def __len__(self) -> int:
-        return len(self.labels)
-
-    def __iter__(self) -> Iterator[Label]:
-        return iter(self.labels)
+        return len(self.dictionary)
 
     def __contains__(self, label: object) -> bool:
-        return label in self.labels
+        return isinstance(label, Label) and self.dictionary.find(Labels.of([label]))[0] != ABSENT
 
-    def including(self, seen: Iterable[Label], order: Order, column: str) -> Levels:
-        """Return the levels once rows with these labels have been seen."""
-        seen = set(seen)
-        new = seen.difference(self.labels)
+    @property
+    def labels(self) -> Labels:
+        """The label of each code."""
+        return self.dictionary.labels
+
+    @property
+    def is_declared(self) -> bool:
+        """Whether the user fixed the levels and their order."""
+        return self.is_unseen is not None
+
+    @functools.cached_property
+    def ranks(self) -> Ints:
+        """Each code's place in the order in which the user sees the levels."""
         if self.is_declared:
-            if new:
+            return np.arange(len(self))
+        codes = self.labels.argsort()
+        if not self.order.is_sorted():  # a sorted order is no reason to put other labels last
+            places = Dictionary.of(self.order).find(self.labels, codes)
+            places[places == ABSENT] = len(self.order)
+            codes = codes[places.argsort(kind="stable")]
+        ranks = np.empty_like(codes)
+        ranks[codes] = np.arange(len(codes))
+        return ranks
+
+    def in_order(self) -> list[Label]:
+        """Return the labels as the user sees them."""
+        return self.labels.tolist(self.ranks.argsort())
+
+    def find(self, column: Encoded) -> Codes:
+        """Return each row's code, which is `ABSENT` unless some row has had that level."""
+        codes = self.dictionary.find(column.labels, column.indices)
+        if self.is_unseen is not None and self.is_unseen.any():
+            codes[self.is_unseen[codes]] = ABSENT
+        return codes
+
+    def covering(self, column: Encoded, rows: range | Ints, name: str) -> tuple[Levels, Codes]:
+        """Return the levels once some rows of a column have been seen, and every row's code."""
+        codes = self.find(column)
+        absent = absent_rows(codes, rows)
+        order = NO_LABELS if self.is_declared else merge_orders(self.order, column.order)
+        if not len(absent) and order is self.order:
+            return self, codes
+        positions = absent if column.indices is None else column.indices[absent]
+        dictionary, codes[absent] = self.dictionary.including(column.labels, positions)
+        is_unseen = None
+        if self.is_unseen is not None:
+            if undeclared := dictionary.labels.tolist(slice(len(self), None)):
                 raise DataError(
-                    f"column {column!r} has the level {listing(sorted(map(str, new)))}, "
+                    f"column {name!r} has the level {listing(sorted(map(str, undeclared)))}, "
                     "which was not declared"
                 )
-            if self.unseen.isdisjoint(seen):
-                return self
-            return Levels(self.labels, is_declared=True, unseen=self.unseen - seen)
-        order = merge_orders(self.order, order)
-        if not new and order == self.order:
-            return self
-        labels = sort_labels([*self.labels, *new])
-        if order == sort_labels(order):  # which is no reason to put other labels last
-            return Levels(labels, order)
-        rank = {label: k for k, label in enumerate(order)}
-        return Levels(tuple(sorted(labels, key=lambda label: rank.get(label, len(rank)))), order)
+            is_unseen = self.is_unseen.copy()
+            is_unseen[codes[absent]] = False
+        levels = Levels(dictionary, order, is_unseen)
+        return levels, codes if len(rows) == len(codes) else levels.find(column)
 
-    def merge(self, other: Levels, column: str) -> Levels:
-        """Return the levels of both sets of rows."""
-        order = other.labels if other.is_declared else other.order
-        return self.including(set(other.labels) - other.unseen, order, column)
+    def merge(self, other: Levels, name: str) -> Levels:
+        """Return the levels of both sets of rows. These keep their codes."""
+        if self is other:
+            return self
+        if not (self.is_declared or other.is_declared) and self.order == other.order:
+            if self.dictionary.starts_with(other.dictionary):
+                return self
+            if other.dictionary.starts_with(self.dictionary):
+                return dataclasses.replace(self, dictionary=other.dictionary)
+        if other.is_unseen is None:
+            column, seen = Encoded(other.labels, order=other.order), np.arange(len(other))
+        else:
+            column, seen = (
+                Encoded(other.labels, order=other.labels),
+                np.flatnonzero(~other.is_unseen),
+            )
+        return self.covering(column, seen, name)[0]
 
     def lookalikes(self) -> list[Label]:
         """Return the first labels that differ only in case, padding or a full stop, if any do."""
+        if self.labels.are_integers or len(self) > MOST_COMPARED:
+            return []
         alike = collections.defaultdict(list)
-        for label in self.labels:
-            alike[
-                unicodedata.normalize("NFKC", str(label)).strip(" \t\0").rstrip(".").casefold()
-            ].append(label)
+        for label in self.in_order():
+            folded = unicodedata.normalize("NFKC", str(label)).strip(" \t\0").rstrip(".").casefold()
+            alike[folded].append(label)
         return next((labels for labels in alike.values() if len(labels) > 1), [])
+
+
+def absent_rows(codes: Codes, rows: range | Ints) -> Ints:
+    """Return those of some rows whose code is `ABSENT`."""
+    if codes.min(initial=0) != ABSENT:
+        return np.empty(0, np.int64)
+    if isinstance(rows, range):
+        return rows.start + np.flatnonzero(codes[rows.start : rows.stop] == ABSENT)
+    return rows[codes[rows] == ABSENT]

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastlin.design import unseen
+from fastlin.design.factors import Indicators
+from fastlin.design.levels import absent_rows
 from fastlin.design.terms import Terms
 from fastlin.design.unseen import UnseenHandler
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
+from fastlin.kernels.labels import ABSENT
 from fastlin.kernels.packing.loads import loader
-from fastlin.kernels.packing.pack import NO_LEVEL, SPARE, PackArgs, Strided
+from fastlin.kernels.packing.pack import SPARE, PackArgs, Placed, Strided
 from fastlin.kernels.tiles import COMBINE_STEP, ROW_STEP, STRIP
 from fastlin.runtime.memory import private_zeros
 from fastlin.sources.chunk import Array, Chunk
@@ -18,13 +21,16 @@ from fastlin.sources.columns.numbers import EXACT_INTEGERS
 
 _IN_TURN = np.empty(0, np.int64)
 _EMPTY_TABLE = np.empty((0, 0), np.int64)
+_NO_CODES = np.empty((0, 0), np.int32)
+_NO_SHIFT = np.zeros(1)
 
 
 class Packer:
     """Describes a chunk to the kernels, and gives each thread its own panel.
 
     The kernels see only addresses, so this object keeps the chunk's memory alive. If `collapsed`,
-    the panel has room for one feature, and the caller fills it from `features`.
+    the panel has room for one feature, and the caller fills it from `features`. Without `factors`,
+    it has only the dense terms.
     """
 
     def __init__(
@@ -37,6 +43,7 @@ class Packer:
         targets: bool = True,
         collapsed: bool = False,
         on_unseen: UnseenHandler = unseen.refuse,
+        factors: bool = True,
     ) -> None:
         self.chunk = chunk
         self.products = terms.tables.products
@@ -50,10 +57,14 @@ class Packer:
         self.n_dense = 2 if collapsed else terms.n_dense
         self.n_packed = self.n_dense + terms.n_targets if has_targets else self.n_dense
         self.height = round_up(self.n_packed, STRIP) + 1  # the last row is for the weights
+        self.arrays: list[Strided] = []
+        self.codes = _NO_CODES
+        self.factors = _EMPTY_TABLE
+        if factors and terms.factors and chunk.length:
+            self._place(terms, on_unseen)
 
         self.features = _locate(chunk.X, 1, shift, collapsed)
         self.shift = np.zeros(self.height)
-        self.arrays: list[Strided] = []
         if not collapsed:
             self.shift[1 : 1 + terms.n_numeric] = shift[: terms.n_numeric]
             self.arrays += self.features
@@ -65,7 +76,6 @@ class Packer:
             self.weights = self.height - 1
             self.arrays += _locate([chunk.weight], self.weights, shift)
         self.table = as_table(self.arrays)
-        self.codes = _encode(chunk, terms, on_unseen) if chunk.categories else _EMPTY_TABLE
 
         self.block = min(block or self._usual_block(), round_up(len(self.rows) or 1, ROW_STEP))
         self.pitch = panel_pitch(self.block)
@@ -77,6 +87,7 @@ class Packer:
             arrays=self.table,
             order=self.order,
             codes=self.codes,
+            factors=self.factors,
             shift=self.shift,
             products=self.products,
             n_dense=self.n_dense,
@@ -96,6 +107,21 @@ class Packer:
         """Return zeros for one thread to write to. They are placed with care if the job is long."""
         is_long = len(self.rows) * self.height > tuning.PRIVATE_CELLS
         return private_zeros(*shape) if is_long else np.zeros(shape)
+
+    def _place(self, terms: Terms, on_unseen: UnseenHandler) -> None:
+        """Take on the factors' codes, and give each interaction's values a row of the panel."""
+        self.indicators = terms.indicators(self.chunk)
+        self.indicators.require_finite(self.chunk)
+        _report_unseen(self.chunk, self.indicators, on_unseen)
+        places = []
+        for span, values in zip(terms.spans, self.indicators.values, strict=True):
+            row = 0 if values is None else self.height - 1
+            places.append(Placed(first_term=span.start, values=row))
+            if values is not None:
+                self.arrays += _locate([values], row, _NO_SHIFT)
+                self.height += 1
+        self.codes = self.indicators.codes
+        self.factors = np.array(places, np.int64)
 
     def _usual_block(self) -> int:
         if self.chunk.by_column:
@@ -164,24 +190,16 @@ def _next_column(array: Strided) -> Strided:
     return Strided(address, row_stride, column_stride, 1, item_size, term + n_columns, load)
 
 
-def _encode(chunk: Chunk, terms: Terms, on_unseen: UnseenHandler) -> Ints:
-    """Return the term that each row's level sets to 1, for each categorical column."""
-    codes = np.empty((len(chunk.categories), chunk.length), np.int64)
-    for c, (name, term_of) in enumerate(terms.indicators.items()):
-        column = chunk.categories[c]
-        never_seen = terms.levels[name].unseen
-        by_index = [
-            NO_LEVEL if label in never_seen else term_of.get(label, NO_LEVEL)
-            for label in column.labels
-        ]
-        found = np.array(by_index, np.int64)[chunk.in_use(column.indices)]
-        is_unseen = found == NO_LEVEL
-        if is_unseen.any() and (is_unseen := is_unseen & (chunk.weights() != 0)).any():
-            row = chunk.rows[is_unseen.argmax()]
-            label = column.labels[column.indices[row]]
+def _report_unseen(chunk: Chunk, indicators: Indicators, on_unseen: UnseenHandler) -> None:
+    """Describe each factor's first row of any weight whose level the terms lack."""
+    if indicators.codes.min(initial=0) != ABSENT:
+        return
+    rows = chunk.with_weight().rows
+    for factor, codes in zip(indicators.factors, indicators.codes, strict=True):
+        for row in absent_rows(codes, rows)[:1].tolist():
+            labels = tuple(chunk.categories[name].label_at(row) for name in factor.categorical)
             on_unseen(
-                f"{chunk.place.cell(row, name)}: the level {label!r} is unseen: "
+                f"{chunk.place.cell(row, ':'.join(factor.categorical))}: "
+                f"the level {labels if len(labels) > 1 else labels[0]!r} is unseen: "
                 "it was not in the fitted data"
             )
-        codes[c, chunk.index] = found
-    return codes

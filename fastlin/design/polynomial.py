@@ -17,13 +17,20 @@ MAX_DEGREE = 64
 
 
 class TermSpec(NamedTuple):
-    """The terms to make of the numeric features: those of scikit-learn's `PolynomialFeatures`."""
+    """The terms to make: those of scikit-learn's `PolynomialFeatures`, and any of named columns."""
 
     degree: int = 1
     interaction_only: bool = False
+    interactions: tuple[tuple[str, ...], ...] = ()
+    absorb: tuple[tuple[str, ...], ...] = ()
 
     def __str__(self) -> str:
-        return f"degree={self.degree} and interaction_only={self.interaction_only}"
+        settings = [f"degree={self.degree}", f"interaction_only={self.interaction_only}"]
+        if self.interactions:
+            settings.append(f"interactions={list(self.interactions)}")
+        if self.absorb:
+            settings.append(f"absorb={[as_given(columns) for columns in self.absorb]}")
+        return " and ".join(settings)
 
     def at_degree(self, degree: int) -> TermSpec:
         """Return the same kind of terms, up to another degree."""
@@ -46,6 +53,11 @@ class TermSpec(NamedTuple):
             raise DataError(
                 f"the earlier rows were taken with {self}, which cannot change without a new fit"
             )
+
+
+def as_given(columns: tuple[str, ...]) -> str | tuple[str, ...]:
+    """Return a fixed effect as the user spells it: one name, or a tuple of several."""
+    return columns[0] if len(columns) == 1 else columns
 
 
 class Tables(NamedTuple):

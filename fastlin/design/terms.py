@@ -1,24 +1,29 @@
-"""The terms of a model, in the order that kernels and states share: ones, monomials, indicators."""
+"""The terms of a model, in the order that kernels and states share: ones, monomials, factors."""
 
 from __future__ import annotations
 
 import collections
 import functools
 import itertools
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Iterable
 
 import numpy as np
 
 from fastlin.design import polynomial
-from fastlin.design.levels import Levels
+from fastlin.design.categories import NO_CATEGORIES, Categories
+from fastlin.design.factors import Factor, Indicators, factors_of
+from fastlin.design.levels import Levels, absent_rows
 from fastlin.design.polynomial import Monomial, TermSpec
 from fastlin.errors import DataError, option
+from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.linalg.basis import BasisChange
 from fastlin.linalg.double_double import DD
 from fastlin.runtime import memory
 from fastlin.sources.chunk import Chunk
-from fastlin.sources.schema import Label, Schema
+from fastlin.sources.schema import Schema
+
+NO_TERMS = np.empty(0, np.int64)
 
 
 class Terms:
@@ -27,24 +32,31 @@ class Terms:
     They are made of shifted inputs. A shift has an entry for each numeric feature and each target.
     """
 
+    factors: tuple[Factor, ...] = ()
+    categories: Categories = NO_CATEGORIES
+    spans: tuple[range, ...] = ()  # the terms of each factor
+
     def __init__(
-        self, schema: Schema, spec: TermSpec, levels: Mapping[str, Levels] | None = None
+        self, schema: Schema, spec: TermSpec, categories: Categories | None = None
     ) -> None:
         self.schema = schema
         self.spec = spec
-        self.levels = {
-            name: levels[name] if levels else Levels.start(declared)
-            for name, declared in schema.categorical.items()
-        }
         self.n_numeric = len(schema.numeric)
         self.n_targets = len(schema.targets)
         self.n_inputs = self.n_numeric + self.n_targets
-        self.n_dense = spec.n_monomials(self.n_numeric)
-        self.n_coef = self.n_dense + sum(map(len, self.levels.values()))
+        self.n_coef = self.n_dense = spec.n_monomials(self.n_numeric)
         self.n_packed = self.n_dense + self.n_targets  # the rows of a panel that hold data
+        if schema.categorical or spec.interactions:
+            self.factors = factors_of(schema, spec)
+            combinations = (factor.categorical for factor in self.factors)
+            self.categories = categories or Categories.start(schema.categorical, combinations)
+            sizes = (factor.size(self.categories) for factor in self.factors)
+            edges = list(itertools.accumulate(sizes, initial=self.n_dense))
+            self.spans = tuple(itertools.starmap(range, itertools.pairwise(edges)))
+            self.n_coef = edges[-1]
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Terms, (self.schema, self.spec, self.levels)  # Dask need not send the caches
+        return Terms, (self.schema, self.spec, self.categories)  # Dask need not send the caches
 
     @property
     def is_linear(self) -> bool:
@@ -56,26 +68,43 @@ class Terms:
         """The tables that build the monomials and change their basis."""
         return polynomial.tables(self.spec, self.n_numeric)
 
-    @functools.cached_property
-    def indicators(self) -> dict[str, dict[Label, int]]:
-        """The term of each level of each categorical column."""
-        terms = itertools.count(self.n_dense)
-        return {
-            name: {label: next(terms) for label in levels} for name, levels in self.levels.items()
-        }
+    @property
+    def levels(self) -> dict[str, Levels]:
+        """The levels of each categorical column."""
+        return {name: self.categories[name,] for name in self.schema.categorical}
+
+    @property
+    def has_many_levels(self) -> bool:
+        """Whether a whole matrix over the terms is to be avoided."""
+        return self.n_coef - self.n_dense > tuning.FEW_LEVELS
+
+    @property
+    def absorbed(self) -> tuple[int, ...]:
+        """The factors that are fixed effects."""
+        return tuple(range(len(self.factors) - len(self.spec.absorb), len(self.factors)))
 
     @functools.cached_property
-    def names(self) -> list[str]:
-        """The name of every term."""
+    def dense_names(self) -> list[str]:
+        """The names of the ones and the monomials."""
         features = self.schema.numeric
 
         def name_of(monomial: Monomial) -> str:
             powers = collections.Counter(monomial).items()
             return " ".join(features[j] if n == 1 else f"{features[j]}^{n}" for j, n in powers)
 
-        monomials = map(name_of, self.spec.monomials(self.n_numeric)[1:])
-        levels = [f"{name}[{label}]" for name, levels in self.levels.items() for label in levels]
-        return ["intercept", *monomials, *levels]
+        return ["intercept", *map(name_of, self.spec.monomials(self.n_numeric)[1:])]
+
+    def names(self, terms: Ints) -> list[str]:
+        """Return the names of some terms."""
+        names = np.array(self.dense_names, object).take(terms, mode="clip")
+        for factor, span in zip(self.factors, self.spans, strict=True):
+            if (is_own := (span.start <= terms) & (terms < span.stop)).any():
+                names[is_own] = factor.term_names(self.categories, terms[is_own] - span.start)
+        return names.tolist()
+
+    def name(self, term: int) -> str:
+        """Return the name of one term."""
+        return self.names(np.array([term]))[0]
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -86,50 +115,73 @@ class Terms:
         """Return the terms up to another degree."""
         if degree == self.spec.degree:
             return self
-        return Terms(self.schema, self.spec.at_degree(degree), self.levels)
+        return Terms(self.schema, self.spec.at_degree(degree), self.categories)
+
+    def selecting(self, features: tuple[str, ...], spec: TermSpec) -> Terms:
+        """Return the terms of some features, with fewer interactions or a lower degree."""
+        named = itertools.chain(*spec.absorb, *spec.interactions)
+        auxiliary = tuple(name for name in dict.fromkeys(named) if name not in features)
+        chosen = Terms(self.schema.selecting(features, auxiliary), spec)
+        levels = {columns: self.categories[columns] for columns in chosen.categories.levels}
+        return Terms(chosen.schema, spec, Categories(levels))
 
     def covering(self, chunk: Chunk) -> Terms:
         """Return the terms with every level that has weight in a chunk. They may be these."""
-        if not self.levels:
+        if not self.factors:
             return self
-        has_weight = None if chunk.weight is None else chunk.weights() != 0
-        levels = {}
-        for (name, known), column in zip(self.levels.items(), chunk.categories, strict=True):
-            present = np.flatnonzero(np.bincount(chunk.in_use(column.indices), has_weight))
-            labels = [column.labels[k] for k in present.tolist()]
-            levels[name] = known.including(labels, column.order, name)
-        return self._with_levels(levels)
+        rows = chunk.with_weight().rows
+        known = self._known_indicators(chunk)
+        if known and not any(len(absent_rows(codes, rows)) for codes in known.codes):
+            return self
+        categories, codes = self.categories.covering(chunk.categories, rows)
+        chunk.cache["indicators"] = Indicators.of(chunk, self.factors, categories, codes)
+        return self._with(categories)
+
+    def indicators(self, chunk: Chunk) -> Indicators:
+        """Return where a chunk's rows lie in the factors."""
+        if known := self._known_indicators(chunk):
+            return known
+        codes = self.categories.find(chunk.categories)
+        chunk.cache["indicators"] = found = Indicators.of(
+            chunk, self.factors, self.categories, codes
+        )
+        return found
 
     def merge(self, other: Terms) -> Terms:
         """Return the terms with another's levels too. They may be these."""
-        levels = {name: mine.merge(other.levels[name], name) for name, mine in self.levels.items()}
-        return self._with_levels(levels)
+        return self._with(self.categories.merge(other.categories)) if self.factors else self
 
-    def positions_in(self, other: Terms) -> Ints:
-        """Return where each of these terms is among others, or -1."""
-        position = {key: k for k, key in enumerate(other._keys())}
-        return np.array([position.get(key, -1) for key in self._keys()], np.int64)
+    def dense_positions_in(self, other: Terms) -> Ints:
+        """Return where the ones and monomials are among another's, whatever the features' order."""
+        position = {key: k for k, key in enumerate(other._monomial_keys())}
+        return np.array([position[key] for key in self._monomial_keys()], np.int64)
 
-    def first_levels(self, columns: Collection[str]) -> list[int]:
-        """Return the term of the first level of each of some categorical columns."""
-        return [min(self.indicators[name].values()) for name in columns if self.indicators[name]]
+    def terms_of(self, factors: Iterable[int]) -> Ints:
+        """Return the terms of some factors."""
+        spans = (self.spans[f] for f in factors)
+        return np.concatenate([NO_TERMS, *(np.arange(span.start, span.stop) for span in spans)])
 
-    def reported(self, references: Collection[str] = ()) -> Ints:
-        """Return the terms as the user sees them: in the order of the columns, with powers last.
+    def in_order(self, factor: int) -> Ints:
+        """Return a factor's terms, in the order in which the user sees them."""
+        return self.spans[factor].start + self.factors[factor].in_order(self.categories)
 
-        The ones are left out, and so is the first level of each column in `references`.
+    def reported(self, references: Ints = NO_TERMS) -> Ints:
+        """Return the terms as the user sees them: the columns in order, powers, and interactions.
+
+        The ones are left out, and so are fixed effects and `references`.
         """
-        if not self.levels:
+        if not self.factors:
             return np.arange(1, self.n_coef)
+        shown = range(len(self.factors) - len(self.absorbed))
+        of_factors = {self.factors[f].columns: self.in_order(f) for f in shown}
         numeric = itertools.count(1)
-        order: list[int] = []
-        for name in self.schema.features:
-            if name in self.levels:
-                indicators = list(self.indicators[name].values())
-                order += indicators[1:] if name in references else indicators
-            else:
-                order.append(next(numeric))
-        return np.array([*order, *range(1 + self.n_numeric, self.n_dense)], np.int64)
+        features = [
+            of_factors.pop((name,)) if name in self.schema.categorical else [next(numeric)]
+            for name in self.schema.features
+        ]
+        powers = np.arange(1 + self.n_numeric, self.n_dense)
+        order = np.concatenate([*features, powers, *of_factors.values()])
+        return order[~np.isin(order, references)] if len(references) else order
 
     def powers(self, features: Floats) -> Floats:
         """Return every term's value where the numeric features have these, and all else is 1."""
@@ -155,11 +207,8 @@ class Terms:
         if memory.fits(n_bytes):
             return
         if self.n_coef > 2 * self.n_dense:
-            widest = max(self.levels, key=lambda name: len(self.levels[name]))
-            remedy = (
-                f"Column {widest!r} has {len(self.levels[widest]):,} levels: group them, "
-                "or leave it out"
-            )
+            span, widest = max(zip(self.spans, self.factors, strict=True), key=lambda x: len(x[0]))
+            remedy = f"Column {widest.name!r} has {len(span):,} levels: group them, or leave it out"
         elif not self.is_linear:
             remedy = (
                 f"Lower the degree, pass {option('interaction_only', True)}, or use fewer features"
@@ -172,14 +221,15 @@ class Terms:
             "GDRegressor needs memory only in proportion to the terms"
         )
 
-    def _with_levels(self, levels: dict[str, Levels]) -> Terms:
-        is_same = all(levels[name] is mine for name, mine in self.levels.items())
-        return self if is_same else Terms(self.schema, self.spec, levels)
+    def _with(self, categories: Categories) -> Terms:
+        return self if categories is self.categories else Terms(self.schema, self.spec, categories)
 
-    def _keys(self) -> list[Hashable]:
-        """Return what identifies each term, whatever the order of the features."""
+    def _known_indicators(self, chunk: Chunk) -> Indicators | None:
+        known = chunk.cache.get("indicators")
+        is_same = known and known.categories is self.categories and known.factors == self.factors
+        return known if is_same else None
+
+    def _monomial_keys(self) -> list[tuple[str, ...]]:
         features = self.schema.numeric
         monomials = self.spec.monomials(self.n_numeric)
-        products = [("product", *sorted(features[j] for j in each)) for each in monomials]
-        levels = [("level", name, label) for name, each in self.levels.items() for label in each]
-        return [*products, *levels]
+        return [tuple(sorted(features[j] for j in each)) for each in monomials]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Self
 
+from fastlin import parameters
+from fastlin.design.polynomial import TermSpec
 from fastlin.errors import DataError
 from fastlin.estimators.fit_state import FitState
 from fastlin.estimators.regressor import Regressor
@@ -15,9 +17,9 @@ from fastlin.moments import Moments
 from fastlin.runtime.settings import Settings
 from fastlin.solvers import normal
 from fastlin.solvers.choose import fit_exactly
-from fastlin.sources.source import require_rows
+from fastlin.sources.source import merged, require_rows
 from fastlin.stats.gram import Gram, accumulate_gram
-from fastlin.typing import Data, HandleUnknown, Progress, Values
+from fastlin.typing import Absorb, Categorical, Data, HandleUnknown, Interactions, Progress, Values
 
 NO_MOMENTS = (
     "this fit had more columns than rows, so it kept no moments. To add rows later, "
@@ -84,7 +86,8 @@ class _FixedAlpha(ExactRegressor):
             if isinstance(X, Moments):
                 model = normal.solve(require_rows(self._given(X, y, sample_weight)), objective)
             else:
-                model = fit_exactly(self._open_to_fit(X, y, sample_weight), self._spec(), objective)
+                spec = self._spec()
+                model = fit_exactly(self._open_to_fit(spec, X, y, sample_weight), spec, objective)
         return self._keep(FitState(state=model.gram, model=model))
 
     def partial_fit(
@@ -98,10 +101,9 @@ class _FixedAlpha(ExactRegressor):
         assert isinstance(before, Gram | None)
         with self._settings():
             if isinstance(X, Moments):
-                given = self._given(X, y, sample_weight)
-                gram = before.merge(given) if before and given else before or given
+                gram = merged(before, self._given(X, y, sample_weight))
             else:
-                source = self._open_to_fit(X, y, sample_weight, resume=True)
+                source = self._open_to_fit(self._spec(), X, y, sample_weight, resume=True)
                 gram = accumulate_gram(source, self._spec(), before)
         if not gram:
             return self
@@ -140,6 +142,12 @@ class LinearRegression(_FixedAlpha):
         Fit the terms of `PolynomialFeatures(degree, include_bias=False)`, without building them.
     interaction_only : bool
         Whether to leave out powers of a single feature.
+    categorical : list of str, or dict, optional
+        Columns of a table to encode as indicators, as in `scan`.
+    interactions : list of pairs of str
+        Products of columns to add as terms. Either column may be numeric or categorical.
+    absorb : list, optional
+        Fixed effects to partial out: a column's name, or a tuple for a combination of columns.
     handle_unknown : {"auto", "ignore", "error"}
         For a level that the fit never saw. "ignore" gives it no effect, and "error" refuses it.
         "auto" ignores it with a warning if the fit is penalised, and otherwise refuses it.
@@ -153,6 +161,11 @@ class LinearRegression(_FixedAlpha):
     >>> model = fastlin.LinearRegression(degree=2).fit([[0], [1], [2], [3]], [1, 6, 17, 34])
     >>> model.term_names_.tolist(), model.coef_, float(model.intercept_)
     (['x0', 'x0^2'], array([2., 3.]), 1.0)
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"price": [1, 2, 1, 3], "shop": ["a", "a", "b", "b"]})
+    >>> model = fastlin.LinearRegression(absorb="shop").fit(X, [9, 7, 19, 15])
+    >>> model.coef_, model.effects_
+    (array([-2.]), {'shop': {'a': -5.0, 'b': 5.0}})
     """
 
     def __init__(
@@ -161,6 +174,9 @@ class LinearRegression(_FixedAlpha):
         fit_intercept: bool = True,
         degree: int = 1,
         interaction_only: bool = False,
+        categorical: Categorical = None,
+        interactions: Interactions = (),
+        absorb: Absorb = None,
         handle_unknown: HandleUnknown = "auto",
         n_jobs: int | None = None,
         progress: Progress = "auto",
@@ -168,9 +184,31 @@ class LinearRegression(_FixedAlpha):
         self.fit_intercept = fit_intercept
         self.degree = degree
         self.interaction_only = interaction_only
+        self.categorical = categorical
+        self.interactions = interactions
+        self.absorb = absorb
         self.handle_unknown = handle_unknown
         self.n_jobs = n_jobs
         self.progress = progress
+
+    @property
+    def effects_(self) -> dict[Any, dict[Any, Any]]:
+        """For each fixed effect, a dict from its levels to their effects."""
+        return self._absorbing("effects_").effects
+
+    @property
+    def within_r2_(self) -> float | Floats:
+        """R² on the training data, once the fixed effects are partialled out."""
+        return self._per_target(self._absorbing("within_r2_").within_r2)
+
+    def _absorbing(self, attribute: str) -> FittedModel:
+        if not self._model.terms.absorbed:
+            raise AttributeError(f"{attribute} is set only by a fit with absorb")
+        return self._model
+
+    def _spec(self) -> TermSpec:
+        absorb = () if self.absorb is None else self.absorb
+        return parameters.term_spec(self.degree, self.interaction_only, self.interactions, absorb)
 
 
 class Ridge(_FixedAlpha):
@@ -182,7 +220,9 @@ class Ridge(_FixedAlpha):
     standardize : bool
         Penalise as if the features had been through `StandardScaler`. `coef_` stays in their own
         units.
-    fit_intercept, degree, interaction_only, handle_unknown, n_jobs, progress
+    fit_intercept, degree, interaction_only, categorical, interactions
+        As for `LinearRegression`.
+    handle_unknown, n_jobs, progress
         As for `LinearRegression`.
 
     Examples
@@ -200,6 +240,8 @@ class Ridge(_FixedAlpha):
         fit_intercept: bool = True,
         degree: int = 1,
         interaction_only: bool = False,
+        categorical: Categorical = None,
+        interactions: Interactions = (),
         handle_unknown: HandleUnknown = "auto",
         n_jobs: int | None = None,
         progress: Progress = "auto",
@@ -209,6 +251,8 @@ class Ridge(_FixedAlpha):
         self.fit_intercept = fit_intercept
         self.degree = degree
         self.interaction_only = interaction_only
+        self.categorical = categorical
+        self.interactions = interactions
         self.handle_unknown = handle_unknown
         self.n_jobs = n_jobs
         self.progress = progress

@@ -18,7 +18,15 @@ from fastlin.solvers.descent import epochs, online
 from fastlin.solvers.descent.batches import Batching
 from fastlin.solvers.descent.plan import Plan
 from fastlin.solvers.descent.state import Descent
-from fastlin.typing import Data, HandleUnknown, Progress, RandomState, Values
+from fastlin.typing import (
+    Categorical,
+    Data,
+    HandleUnknown,
+    Interactions,
+    Progress,
+    RandomState,
+    Values,
+)
 
 BATCH_SIZE = 32
 
@@ -43,7 +51,9 @@ class GDRegressor(Regressor):
     standardize : bool
         As for `Ridge`. With a numeric learning rate, the steps are taken on the standardised
         columns.
-    fit_intercept, degree, interaction_only, handle_unknown, n_jobs, progress
+    fit_intercept, degree, interaction_only, categorical, interactions
+        As for `LinearRegression`.
+    handle_unknown, n_jobs, progress
         As for `LinearRegression`.
 
     Examples
@@ -68,6 +78,8 @@ class GDRegressor(Regressor):
         fit_intercept: bool = True,
         degree: int = 1,
         interaction_only: bool = False,
+        categorical: Categorical = None,
+        interactions: Interactions = (),
         handle_unknown: HandleUnknown = "auto",
         n_jobs: int | None = None,
         progress: Progress = "auto",
@@ -83,6 +95,8 @@ class GDRegressor(Regressor):
         self.fit_intercept = fit_intercept
         self.degree = degree
         self.interaction_only = interaction_only
+        self.categorical = categorical
+        self.interactions = interactions
         self.handle_unknown = handle_unknown
         self.n_jobs = n_jobs
         self.progress = progress
@@ -90,7 +104,7 @@ class GDRegressor(Regressor):
     def fit(self, X: Data, y: Values | None = None, sample_weight: Values | None = None) -> Self:
         """Run epochs from zero, over arrays, a table or a scan, until the objective settles."""
         plan = self._plan(X)
-        source = self._open_to_fit(X, y, sample_weight)
+        source = self._open_to_fit(plan.spec, X, y, sample_weight)
         n_rows = source.n_rows if sample_weight is None else None
         with self._settings():
             outcome = epochs.descend(source, plan, n_rows)
@@ -102,7 +116,7 @@ class GDRegressor(Regressor):
     ) -> Self:
         """Make one pass over these rows. On a stationary stream, the model tends to the optimum."""
         plan = self._plan(X)
-        source = self._open_to_fit(X, y, sample_weight, resume=True)
+        source = self._open_to_fit(plan.spec, X, y, sample_weight, resume=True)
         with self._settings():
             state = online.resume(source, plan, self._descent if self._learnt else None)
         return self._keep(FitState(state=state, pending=plan.objective)) if state else self

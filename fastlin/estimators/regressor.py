@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import abc
 import contextlib
-import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlin import parameters
+from fastlin import parameters, requests
 from fastlin.design import unseen
 from fastlin.design.polynomial import TermSpec
 from fastlin.errors import listing, not_fitted
@@ -34,7 +33,7 @@ from fastlin.storage.archive import Header
 from fastlin.storage.decoder import Decoder
 from fastlin.storage.encoder import Encoder
 from fastlin.storage.saveable import Saveable
-from fastlin.typing import Data, HandleUnknown, Progress, Values
+from fastlin.typing import Categorical, Data, HandleUnknown, Interactions, Progress, Values
 
 if TYPE_CHECKING:
     from fastlin.inference.summary import Summaries, Summary
@@ -46,6 +45,8 @@ class Regressor(Parameterised, Saveable):
     fit_intercept: bool
     degree: Any
     interaction_only: bool
+    categorical: Categorical
+    interactions: Interactions
     handle_unknown: HandleUnknown
     n_jobs: int | None
     progress: Progress
@@ -88,8 +89,9 @@ class Regressor(Parameterised, Saveable):
         y: Values | None = None,
         sample_weight: Values | None = None,
         *,
-        cov_type: Literal["classical", "HC0", "HC1", "HC2", "HC3"] | None = None,
-        cluster: Values | str | None = None,
+        cov_type: Literal["classical", "HC0", "HC1", "HC2", "HC3", "HAC"] | None = None,
+        cluster: Values | str | Sequence[str] | None = None,
+        lags: int | None = None,
         level: float = 0.95,
     ) -> Summary | Summaries:
         """Return the coefficients with their standard errors, or one such summary for each target.
@@ -98,10 +100,13 @@ class Regressor(Parameterised, Saveable):
         ----------
         X, y, sample_weight : optional
             The data that was fitted. Robust and clustered errors need it for a second pass.
-        cov_type : {"HC0", "HC1", "HC2", "HC3"}, optional
+        cov_type : {"HC0", "HC1", "HC2", "HC3", "HAC"}, optional
             "HC1" by default if the data is given. If not, the errors are classical.
-        cluster : array-like or str, optional
-            Each row's cluster, or the name of its column in a scan.
+            "HAC" is Newey-West, over the rows in their order.
+        cluster : array-like, str or a list of two, optional
+            Each row's cluster, or the name of its column. Two give two-way clustering.
+        lags : int, optional
+            For "HAC". By default, `4 * (n_samples / 100) ** (2 / 9)`, rounded down.
         level : float
             The confidence level of the intervals.
 
@@ -117,7 +122,7 @@ class Regressor(Parameterised, Saveable):
             return self._open(X, y, sample_weight, cluster, target=True)
 
         model = self._model
-        with self._settings(), blas.limited(model.terms.n_coef):
+        with self._settings(), blas.limited(model.n_kept):
             return summarise(
                 model,
                 method=self._method(),
@@ -125,6 +130,7 @@ class Regressor(Parameterised, Saveable):
                 data=None if X is None else source,
                 cov_type=cov_type,
                 clustered=cluster is not None,
+                lags=lags if lags is None else parameters.count(lags, "lags", least=0),
             )
 
     def predict_interval(
@@ -140,8 +146,9 @@ class Regressor(Parameterised, Saveable):
         new_row = parameters.choice(kind, "kind", ("prediction", "mean")) == "prediction"
         level = parameters.level(level)
         predictor = self._predictor()
-        with self._settings(), blas.limited(predictor.terms.n_coef):
+        with self._settings(), blas.limited(self._model.n_kept):
             inference = Inference(self._model, "predict_interval")
+            inference.require_leverage("predict_interval", "Use predict")
             parts = [
                 inference.intervals(predictor, chunk, level, new_row) for chunk in self._open(X)
             ]
@@ -160,7 +167,7 @@ class Regressor(Parameterised, Saveable):
     @property
     def term_names_(self) -> NDArray[np.object_]:
         """The name of each coefficient."""
-        return np.array(self._model.terms.names, object)[self._model.reported]
+        return np.array(self._model.terms.names(self._model.reported), object)
 
     @property
     def n_features_in_(self) -> int:
@@ -177,8 +184,12 @@ class Regressor(Parameterised, Saveable):
 
     @property
     def categories_(self) -> dict[str, list[Label]]:
-        """The levels of each categorical column."""
-        return {name: list(levels) for name, levels in self._fitted.seen.terms.levels.items()}
+        """The levels of each categorical feature, and of each categorical column that interacts."""
+        terms = self._fitted.seen.terms
+        names = [
+            name for each in terms.factors if not each.is_absorbed for name in each.categorical
+        ]
+        return {name: terms.levels[name].in_order() for name in dict.fromkeys(names)}
 
     @property
     def n_samples_seen_(self) -> int:
@@ -233,13 +244,13 @@ class Regressor(Parameterised, Saveable):
     def _predictor(self) -> LinearPredictor:
         """Return the model as a function of new rows, for one call."""
         model = self._model
-        if not model.terms.levels:
+        if not model.terms.factors:
             return model.predictor
         policy = self._handle_unknown()
         on_unseen = unseen.ignore if policy == "ignore" else unseen.refuse_with_remedy
         if policy == "auto" and model.objective.penalty.is_positive:  # zero is then its coefficient
             on_unseen = unseen.WarnOnce()
-        return dataclasses.replace(model.predictor, on_unseen=on_unseen)
+        return model.predictor.handling(on_unseen)
 
     def _settings(self) -> Settings:
         return Settings(self.n_jobs, self.progress)
@@ -259,13 +270,18 @@ class Regressor(Parameterised, Saveable):
         return open_source(X, y, weight, request, groups)
 
     def _open_to_fit(
-        self, X: Any, y: Any, weight: Any, groups: Any = None, *, resume: bool = False
+        self,
+        spec: TermSpec,
+        X: Any,
+        y: Any,
+        weight: Any,
+        groups: Any = None,
+        *,
+        resume: bool = False,
     ) -> Source:
         """Open data to learn from. If resuming, it must match the columns seen so far."""
-        request = Request(owner=type(self).__name__)
-        if resume and self._learnt:
-            terms = self._learnt.seen.terms
-            request = request._replace(schema=terms.schema, levels=terms.levels)
+        earlier = self._learnt.seen.terms if resume and self._learnt else None
+        request = requests.to_learn(type(self).__name__, spec, self.categorical, earlier)
         return open_source(X, y, weight, request, groups)
 
     def _objective(self, alpha: Any, standardize: Any) -> Objective:
@@ -276,7 +292,7 @@ class Regressor(Parameterised, Saveable):
         return Objective(penalty, parameters.flag(self.fit_intercept, "fit_intercept"))
 
     def _spec(self) -> TermSpec:
-        return parameters.term_spec(self.degree, self.interaction_only)
+        return parameters.term_spec(self.degree, self.interaction_only, self.interactions)
 
     def _handle_unknown(self) -> str:
         return parameters.choice(self.handle_unknown, "handle_unknown", ("auto", "ignore", "error"))
@@ -303,7 +319,9 @@ class Regressor(Parameterised, Saveable):
         values = self.get_params()
         if not isinstance(values.get("random_state"), int | np.integer | None):
             values["random_state"] = None  # the seed that a generator gave is saved with the state
-        return {name: np.asarray(value).tolist() for name, value in values.items()}
+        others = values.keys() - {"categorical", "interactions", "absorb"}
+        plain = {name: np.asarray(values[name]).tolist() for name in values if name in others}
+        return plain | requests.saved_columns(self._spec(), self.categorical)
 
     def _encode(self, encoder: Encoder) -> Header:
         return self._fitted.encode(encoder)

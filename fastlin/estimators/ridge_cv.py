@@ -24,7 +24,15 @@ from fastlin.selection.splitters import UNTESTED, Splitter, fold_labels
 from fastlin.sources.chunk import Array
 from fastlin.sources.source import require_rows
 from fastlin.stats.gram import accumulate_gram
-from fastlin.typing import Data, HandleUnknown, Progress, RandomState, Values
+from fastlin.typing import (
+    Categorical,
+    Data,
+    HandleUnknown,
+    Interactions,
+    Progress,
+    RandomState,
+    Values,
+)
 
 
 class RidgeCV(ExactRegressor):
@@ -35,14 +43,14 @@ class RidgeCV(ExactRegressor):
     Parameters
     ----------
     alphas : array-like, optional
-        By default, 100 values that span the data's own spectrum.
+        By default, 100 values that span the data's own spectrum, or 40 with thousands of levels.
     cv : int, "loo", scikit-learn splitter or list of splits
         An integer assigns rows to folds at random, by position alone. "loo" takes a second pass.
     degree : int or list of int
     random_state : int, optional
     standardize : bool
         As for `Ridge`, with the scales of each training set.
-    fit_intercept, interaction_only, handle_unknown, n_jobs, progress
+    fit_intercept, interaction_only, categorical, interactions, handle_unknown, n_jobs, progress
         As for `LinearRegression`.
 
     Examples
@@ -63,6 +71,8 @@ class RidgeCV(ExactRegressor):
         fit_intercept: bool = True,
         degree: int | Iterable[int] = 1,
         interaction_only: bool = False,
+        categorical: Categorical = None,
+        interactions: Interactions = (),
         handle_unknown: HandleUnknown = "auto",
         n_jobs: int | None = None,
         progress: Progress = "auto",
@@ -74,6 +84,8 @@ class RidgeCV(ExactRegressor):
         self.fit_intercept = fit_intercept
         self.degree = degree
         self.interaction_only = interaction_only
+        self.categorical = categorical
+        self.interactions = interactions
         self.handle_unknown = handle_unknown
         self.n_jobs = n_jobs
         self.progress = progress
@@ -90,13 +102,15 @@ class RidgeCV(ExactRegressor):
         grid = self._grid(X)
         with self._settings():
             if folds is None and isinstance(self.cv, str) and self.cv == "loo":
-                source = self._open_to_fit(X, y, sample_weight)
+                source = self._open_to_fit(self._spec(), X, y, sample_weight)
                 source.require_passes("Leave-one-out")
                 gram = require_rows(accumulate_gram(source, self._spec()))
                 return self._keep(FitState(state=None, model=leave_one_out(source, gram, grid)))
             untested = None
             if folds is None and not np.isscalar(self.cv):
-                folds = fold_labels(self.cv, X, y, self._open_to_fit(X, y, sample_weight).n_rows)
+                folds = fold_labels(
+                    self.cv, X, y, self._open_to_fit(self._spec(), X, y, sample_weight).n_rows
+                )
                 untested = UNTESTED
             state = require_rows(self._accumulate(X, y, sample_weight, folds, before=None))
             return self._keep(FitState(state=state, model=k_fold(state, grid, untested)))
@@ -165,7 +179,7 @@ class RidgeCV(ExactRegressor):
         return degrees
 
     def _spec(self) -> TermSpec:
-        return parameters.term_spec(max(self._degrees()), self.interaction_only)
+        return parameters.term_spec(max(self._degrees()), self.interaction_only, self.interactions)
 
     def _grid(self, X: Any) -> Grid:
         if isinstance(X, Moments):
@@ -187,7 +201,7 @@ class RidgeCV(ExactRegressor):
         n_random = 0
         if folds is None:
             n_random = parameters.count(self.cv, "cv, if not 'loo' or a splitter,", 2, MAX_FOLDS)
-        source = self._open_to_fit(X, y, weight, folds, resume=before is not None)
+        source = self._open_to_fit(self._spec(), X, y, weight, folds, resume=before is not None)
         seed = parameters.seed(self.random_state)
         return accumulate_folds(source, self._spec(), n_random, seed, before)
 

@@ -16,10 +16,8 @@ def as_text(heading: list[str], rows: list[list[str]], notes: list[str]) -> str:
         if len(name) > room:
             body += textwrap.wrap(name, WIDTH)
             name = ""
-        body.append(
-            name.ljust(room)
-            + "".join(cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
-        )
+        numbers = "".join(cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
+        body.append((name.ljust(room) + numbers).rstrip())
     body.insert(1, "-" * len(body[0]))
     above, below = (
         [line for text in texts for line in textwrap.wrap(printable(text), WIDTH)]

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fastlin.kernels.jit import OutIndexTable, inline, kernel
+from fastlin.kernels.hashing import mix
+from fastlin.kernels.jit import OutIndexTable, kernel
 
 
 @kernel
@@ -17,15 +18,6 @@ def deal(seed: int, start: int, rows: OutIndexTable, first: int, last: int) -> N
     for h in range(first, last):
         for f in range(k):  # Fisher-Yates, inside out
             position = (start // k + h) * k + f
-            other = (_mix(np.uint64(seed + position)) >> half) * np.uint64(f + 1) >> half
+            other = (mix(np.uint64(seed + position)) >> half) * np.uint64(f + 1) >> half
             rows[f, h] = rows[other, h]
             rows[other, h] = position - start
-
-
-@inline
-def _mix(counter: np.uint64) -> np.uint64:
-    """Return the output of SplitMix64 (Steele, Lea and Flood) for a counter."""
-    z = counter * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.kernels.jit import Index, OutMatrix, OutVector, inline, kernel
-from fastlin.kernels.packing.pack import PackArgs, pack, whole_steps
+from fastlin.kernels.labels import ABSENT
+from fastlin.kernels.packing.pack import PackArgs, pack, placed, whole_steps
 from fastlin.kernels.predict import combine
 from fastlin.kernels.tiles import DOT_HEIGHT, STRIP, dot_tile
 from fastlin.kernels.vectors import weighted_sums
@@ -72,8 +73,11 @@ def add_panel(args: PackArgs, top: Index, rows: int, product: Product) -> None:
     for j in range(0, args.n_dense, STRIP):
         for v in range(0, len(sums), height):
             dot_tile(values, panel, sums, v, j, min(height, len(sums) - v), top, padded)
-    for c in range(len(args.codes)):
+    for f in range(len(args.codes)):
+        factor = placed(args, f)
         for r in range(rows):
-            level = np.uint64(args.codes[c, np.uint64(args.visited[top + r])])
-            for v in range(len(sums)):
-                sums[v, level] += values[v, r]
+            code = args.codes[f, np.uint64(args.visited[top + r])]
+            if code != ABSENT:
+                term = np.uint64(factor.first_term + code)
+                for v in range(len(sums)):
+                    sums[v, term] += values[v, r] * panel[factor.values, top + r]

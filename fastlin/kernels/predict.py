@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.kernels.jit import Index, Matrix, OutIndexTable, OutMatrix, OutVector, inline, kernel
+from fastlin.kernels.labels import ABSENT
 from fastlin.kernels.mean_variance import merge_panel
-from fastlin.kernels.packing.pack import NO_LEVEL, PackArgs, pack, read
+from fastlin.kernels.packing.pack import PackArgs, pack, placed, read
 from fastlin.kernels.tiles import COUNTS, combine_tile
 from fastlin.kernels.tuning import COMBINE_CELLS
 from fastlin.kernels.vectors import dot, weighted_sums
@@ -94,9 +95,11 @@ def combine(args: PackArgs, coef: Matrix, top: Index, rows: int, values: OutMatr
             count = max(1, min(len(coef) - k, COUNTS[-1]) // 2 * 2)
             combine_tile(coef, args.panel, values, k, count, first, last, top, rows)
             k += count
-    for c in range(len(args.codes)):
+    for f in range(len(args.codes)):
+        factor = placed(args, f)
         for r in range(rows):
-            level = np.uint64(args.codes[c, np.uint64(args.visited[top + r])])
-            if level != NO_LEVEL:
+            code = args.codes[f, np.uint64(args.visited[top + r])]
+            if code != ABSENT:
+                term = np.uint64(factor.first_term + code)
                 for k in range(len(coef)):
-                    values[k, r] += coef[k, level]
+                    values[k, r] += coef[k, term] * args.panel[factor.values, top + r]

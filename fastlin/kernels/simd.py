@@ -86,6 +86,10 @@ class Value:
         single = Value(self.builder, self.builder.insert_element(empty, self.ir, I32(0)))
         return single.shuffle(single, [0] * lanes)
 
+    def widened(self) -> Value:
+        """Return an integer as one of 64 bits."""
+        return Value(self.builder, self.builder.sext(self.ir, I64))
+
     def load(self, element: ir.Type, lanes: int | None = None) -> Value:
         """Read from this address, which need not be aligned."""
         kind = ir.VectorType(element, lanes) if lanes else element

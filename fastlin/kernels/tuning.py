@@ -54,6 +54,25 @@ TEMPORARY_CELLS = 1 << 19  # the same for a table
 FOLD_ROWS = 1 << 20  # dealt at a time. Each fold's share must still be a long segment
 SHUFFLED_ROWS = 1 << 17  # together. A row order of this length stays in L2
 
+# Levels.
+LABEL_COST = 15  # of hashing one label, or of finding it
+CACHED_LABELS = 1 << 14  # whose hash table fits in L2 even if it is mostly empty
+LEVEL_BLOCK = 256  # rows that are packed and transposed at a time, which then fill half of L1
+PENDING_ENTRIES = 1 << 23  # pairs of levels that may wait to be merged: 32 MB for each factor
+PENDING_PARTS = 64  # and the chunks that they may come from, unless the matrix is large
+TABLE_BLOCK_CELLS = 1 << 17  # of a table of levels that are rearranged at a time, within L2
+MOST_CHECKED_LEVELS = 2048  # more make a check of the conditioning too dear
+FEW_LEVELS = 384  # whose whole matrix costs less than the Python of an elimination
+MOST_SPECTRUM_TERMS = 1500  # up to here one spectrum costs less than a solve for each of
+FEW_ALPHAS = 16  # more alphas than these
+MOST_KEPT_LEVELS = 10_000  # that stay dense beside an eliminated factor, for their standard errors
+KEPT_CELLS = 50_000_000  # and their products with its levels: 2 GB while solving,
+KEPT_COLUMNS = 64  # unless they are this few
+PENALISED_KEPT_CELLS = (
+    1_000_000  # past which conjugate gradients are quicker, if errors are not needed
+)
+FEW_GRAPH_LEVELS = 64  # of a factor, which cost conjugate gradients at most as many iterations
+
 # Solvers.
 LEAST_DUAL_COLUMNS = 256  # below this the usual moments are cheap, and can be added to
 DEAR_PRODUCTS = 100_000  # in double-double, that cost more than the rest of a small fit
@@ -67,13 +86,13 @@ def gram_row_cost(n_dense: int, n_targets: int) -> float:
 
 
 def scatter_row_cost(n_packed: int, n_factors: int) -> float:
-    """Estimate adding one row to its levels, by a scalar double-double sum for each term."""
-    return 6 * n_packed * n_factors
+    """Estimate packing and transposing one row, and adding it to its level of each factor."""
+    return 3 * n_packed + (8 + n_packed) * n_factors
 
 
-def level_table_cost(n_levels: int, n_terms: int) -> float:
-    """Estimate clearing and reducing the tables of levels that one more thread would need."""
-    return 5 * n_levels * n_terms
+def sparse_row_cost(n_entries: float, n_cells: int) -> float:
+    """Estimate one row of a sparse product, which mispredicts its end, for so many output cells."""
+    return 15 + n_entries * (1 + n_cells / 4)
 
 
 def reduce_cost(n_dense: int, n_packed: int) -> float:

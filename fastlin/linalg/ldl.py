@@ -68,12 +68,12 @@ class PivotedLDL:
         return result
 
 
-Factor = Cholesky | PivotedLDL
+Factorisation = Cholesky | PivotedLDL
 
 
 def factorise(
     matrix: DD, columns: Ints, *, ridge: Floats | None = None, noise: Floats | None = None
-) -> Factor:
+) -> Factorisation:
     """Factor `matrix + diag(ridge)` in float64 if that is enough, else in double-double."""
     quick = Cholesky(matrix, columns, ridge)
     doubt = REFINABLE

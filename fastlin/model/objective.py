@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from fastlin.design.terms import Terms
+from fastlin.design.references import Explains, reference_terms
+from fastlin.design.terms import NO_TERMS, Terms
+from fastlin.kernels.jit import Ints
 from fastlin.model.penalty import L2Penalty
 
 
@@ -12,12 +14,8 @@ class Objective(NamedTuple):
     penalty: L2Penalty
     fit_intercept: bool
 
-    def references(self, terms: Terms) -> tuple[str, ...]:
-        """Return the categorical columns whose first level has no coefficient of its own.
-
-        Each column's indicators add up to a constant, and without a penalty only one is identified.
-        """
-        if not self.penalty.is_zero:
-            return ()
-        columns = tuple(terms.levels)
-        return columns if self.fit_intercept else columns[1:]
+    def references(self, terms: Terms, explains: Explains | None = None) -> Ints:
+        """Return the terms that have no coefficient. With a penalty, every term is identified."""
+        if not terms.factors or not self.penalty.is_zero:
+            return NO_TERMS
+        return reference_terms(terms, self.fit_intercept, explains)

@@ -58,6 +58,8 @@ class L2Penalty(NamedTuple):
         else:
             scale = np.ones(terms.n_coef)
         scale[0] = 0.0
+        if terms.spec.absorb:
+            scale[terms.spans[terms.absorbed[0]].start :] = 0.0
         return Norm(terms, shift, origin, scale)
 
 

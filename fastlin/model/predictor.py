@@ -54,6 +54,12 @@ class LinearPredictor:
         """The part of the shift that belongs to the targets."""
         return self.shift[self.terms.n_numeric :]
 
+    def handling(self, on_unseen: UnseenHandler) -> LinearPredictor:
+        """Return the same function, with another way to meet an unseen level."""
+        other = LinearPredictor(self.terms, self.shift, self.coef, on_unseen)
+        vars(other)["_unshifted"] = self._unshifted  # which costs as much as there are levels
+        return other
+
     def predict(self, chunk: Chunk, out: Floats | None = None) -> Floats:
         """Return one row of predictions for each of the chunk's rows, NaN for those not in use."""
         out = np.empty((chunk.length, len(self.coef))) if out is None else out

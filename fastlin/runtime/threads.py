@@ -146,7 +146,7 @@ def read_ahead(items: Iterator[T]) -> Generator[T, None, None]:
         finally:
             getattr(items, "close", lambda: None)()
 
-    thread = threading.Thread(target=serve, daemon=True)
+    thread = threading.Thread(target=contextvars.copy_context().run, args=[serve], daemon=True)
     thread.start()
     try:
         requests.put(True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from fastlin.design.levels import Levels
 from fastlin.design.polynomial import TermSpec
 from fastlin.design.terms import Terms
 from fastlin.errors import DataError
@@ -53,10 +54,15 @@ class Folds:
             for label, rows in dealt:
                 if label not in grams:
                     grams[label] = _new_fold(terms, max(self.n_random, len(grams) + 1))
-                grams[label] = grams[label].arranged(terms).add_rows(segment.take(rows))
+                grams[label] = grams[label].add_rows(segment.take(rows), terms)
             n_read += len(segment.rows)
         n_dropped = self.n_dropped + chunk.n_dropped
         return replace(self, terms=terms, grams=grams, n_read=n_read, n_dropped=n_dropped)
+
+    def copy(self) -> Folds:
+        """Return the same folds with the same codes, for a pass to add to."""
+        grams = {label: gram.copy(self.terms) for label, gram in self.grams.items()}
+        return replace(self, grams=grams)
 
     def merge(self, other: Folds) -> Folds:
         """Return the folds of both sets of rows."""
@@ -78,7 +84,6 @@ def accumulate_folds(
     """Return `start` with each of the source's rows added to its fold."""
     n_earlier = 0
     if start:
-        start.terms.spec.require_same(spec)
         if start.n_random != n_random:
             raise DataError("the folds cannot change between calls of partial_fit")
         seed = start.seed
@@ -87,7 +92,7 @@ def accumulate_folds(
     def empty(schema: Schema) -> Folds:
         return Folds(terms=Terms(schema, spec), seed=seed, n_random=n_random, n_earlier=n_earlier)
 
-    return (source.numbered() if n_random else source).accumulate(empty, start)
+    return (source.numbered() if n_random else source).accumulate(empty, start and start.copy())
 
 
 def _new_fold(terms: Terms, n_folds: int) -> Gram:
@@ -113,11 +118,12 @@ def _random(chunk: Chunk, position: int, k: int, seed: int) -> Iterator[tuple[La
 
 
 def _labelled(chunk: Chunk) -> Iterator[tuple[Label, Ints]]:
-    assert chunk.groups
-    indices = chunk.in_use(chunk.groups.indices)
+    if len(chunk.groups) > 1:
+        raise DataError("folds takes one column, or one label for each row")
+    (column,) = chunk.groups.values()
+    levels, codes = Levels.start().covering(column, chunk.rows, "folds")
+    indices = chunk.in_use(codes)
     counts = np.bincount(indices)
     # A radix sort.
     order = np.argsort(indices.astype(np.min_scalar_type(len(counts))), kind="stable")
-    for k, rows in enumerate(np.split(order, counts.cumsum()[:-1])):
-        if len(rows):
-            yield chunk.groups.labels[k], rows
+    return zip(levels.labels.tolist(), np.split(order, counts.cumsum()[:-1]), strict=False)

@@ -13,7 +13,6 @@ from fastlin.model.penalty import L2Penalty
 from fastlin.runtime import blas
 from fastlin.runtime.notices import warn
 from fastlin.solvers import normal
-from fastlin.solvers.normal import NormalEquations
 from fastlin.solvers.ridge_path import default_alphas
 from fastlin.stats.gram import Gram
 
@@ -30,14 +29,15 @@ class Grid(NamedTuple):
         """Return the objective of one candidate."""
         return Objective(L2Penalty((alpha,), self.standardize), self.fit_intercept)
 
-    def equations(self, gram: Gram) -> NormalEquations:
-        """Return the equations of a penalised fit, whatever its alpha."""
-        return NormalEquations(gram, self.objective(1.0))
+    @property
+    def penalised(self) -> Objective:
+        """The objective of a penalised fit, whatever its alpha."""
+        return self.objective(1.0)
 
     def choose(self, gram: Gram, errors: Callable[[Floats], tuple[Floats, Floats]]) -> FittedModel:
         """Fit the best candidate, given the mean and spread of the errors at some alphas."""
         with blas.limited(gram.terms.n_coef):
-            alphas = np.array(self.alphas or default_alphas(self.equations(gram)))
+            alphas = np.array(self.alphas or default_alphas(gram, self.penalised))
             mse, mse_std = errors(alphas)
         if not np.isfinite(mse).any():
             raise DataError(

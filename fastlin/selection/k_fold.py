@@ -13,8 +13,7 @@ from fastlin.model.fitted import FittedModel
 from fastlin.runtime import threads
 from fastlin.selection.folds import Folds
 from fastlin.selection.grid import Grid
-from fastlin.solvers.normal import NormalEquations
-from fastlin.solvers.ridge_path import spectra
+from fastlin.solvers.ridge_path import path
 from fastlin.sources.schema import Label
 from fastlin.sources.source import require_rows
 from fastlin.stats.gram import Gram
@@ -35,13 +34,14 @@ def k_fold(folds: Folds, grid: Grid, untested: Label | None = None) -> FittedMod
     def fold_errors(alphas: Floats, split: tuple[Gram, Gram]) -> list[Floats]:
         train, test = split
         return [
-            _test_errors(grid.equations(train.at_degree(degree)), test.at_degree(degree), alphas)
+            _test_errors(train.at_degree(degree), test.at_degree(degree), grid, alphas)
             for degree in grid.degrees
         ]
 
     def errors(alphas: Floats) -> tuple[Floats, Floats]:
         size = total.terms.n_coef + total.terms.n_targets
         are_threaded = tuning.LEAST_THREADED_FOLD <= size <= tuning.BLAS_SERIAL_COLUMNS
+        are_threaded |= total.terms.n_coef - total.terms.n_dense > tuning.MOST_SPECTRUM_TERMS
         cost = size**3 if are_threaded else 0
         table = np.array(threads.in_parallel(functools.partial(fold_errors, alphas), splits, cost))
         return table.mean(axis=0), table.std(axis=0)
@@ -63,11 +63,11 @@ def _training_sets(folds: list[Gram]) -> tuple[Gram, list[Gram]]:
     return total, [later, *reversed(trains)]
 
 
-def _test_errors(train: NormalEquations, test: Gram, alphas: Floats) -> Floats:
-    sums = test.rebased(train.gram.shift).sums
+def _test_errors(train: Gram, test: Gram, grid: Grid, alphas: Floats) -> Floats:
+    test = test.rebased(train.shift)
     n_targets = test.terms.n_targets
     mse = np.empty(len(alphas))
-    for spectrum, chosen in spectra(train, alphas):
-        rss = sums.rss(spectrum.solve(alphas[chosen]), np.tile(np.arange(n_targets), len(chosen)))
+    for coef, chosen in path(train, grid.penalised, alphas):
+        rss = test.rss(coef, np.tile(np.arange(n_targets), len(chosen)))
         mse[chosen] = rss.hi.reshape(len(chosen), n_targets).mean(axis=1) / test.weight
     return mse

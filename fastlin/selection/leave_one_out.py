@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.errors import DataError
+from fastlin.errors import DataError, listing
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.model.fitted import FittedModel
+from fastlin.model.objective import Objective
 from fastlin.model.predictor import LinearPredictor
 from fastlin.selection.grid import Grid
-from fastlin.solvers.ridge_path import Spectrum, spectra
+from fastlin.solvers.equations import NormalEquations
+from fastlin.solvers.levels.plan import to_eliminate
+from fastlin.solvers.ridge_path import TOLERANCE, spectra
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.source import Source, require_rows
 from fastlin.stats.gram import Gram
 
 
-class _Fits:
-    """The fits of one degree, for the alphas that one spectrum serves."""
+class _Fits(NamedTuple):
+    """The fits of one degree, for alphas whose leverages come from one basis."""
 
-    def __init__(self, spectrum: Spectrum, alphas: Floats, cells: tuple[int, Ints]) -> None:
-        gram = spectrum.equations.gram
-        self.cells = cells  # of the grid
-        self.predictor = LinearPredictor(gram.terms, gram.shift, spectrum.solve(alphas).hi.copy())
-        self.basis = spectrum.basis()
-        self.shrinkage = spectrum.shrinkage(alphas).T
+    cells: tuple[int, Ints]  # of the grid
+    predictor: LinearPredictor
+    basis: Floats
+    shrinkage: Floats  # of each squared coordinate, with a column for each alpha
 
     def squared_errors(self, rows: Chunk) -> Floats:
         """Return each row's squared error for each alpha, averaged over the targets."""
@@ -67,14 +69,43 @@ def leave_one_out(source: Source, gram: Gram, grid: Grid) -> FittedModel:
 
     def errors(alphas: Floats) -> tuple[Floats, Floats]:
         fits = [
-            _Fits(spectrum, alphas[chosen], (row, chosen))
+            each
             for row, degree in enumerate(grid.degrees)
-            for spectrum, chosen in spectra(grid.equations(gram.at_degree(degree)), alphas)
+            for each in _fits(gram.at_degree(degree), grid.penalised, alphas, row)
         ]
-        row_cells = gram.terms.n_coef + len(alphas) * gram.terms.n_targets
+        row_cells = max(len(each.basis) for each in fits) + len(alphas) * gram.terms.n_targets
         segment_rows = max(256, tuning.TEMPORARY_CELLS // row_cells)
         empty = _Errors(fits, segment_rows, np.zeros((2, len(grid.degrees), len(alphas))))
         mean, mean_square = (source.accumulate(lambda _: empty) or empty).sums / gram.weight
         return mean, np.sqrt(np.maximum(mean_square - mean**2, 0.0))
 
     return grid.choose(gram, errors)
+
+
+def _fits(gram: Gram, objective: Objective, alphas: Floats, row: int) -> Iterator[_Fits]:
+    """Yield the fits of all the alphas: from spectra, or else one by one without a large factor."""
+    terms = gram.terms
+    factors = to_eliminate(terms, is_penalised=False)
+    if len(factors) > 1:
+        names = [terms.factors[f].name for f in factors]
+        raise DataError(
+            f"leave-one-out needs each row's leverage, and {listing(names)} together have too many "
+            "levels for that. Give an integer cv"
+        )
+    n_kept = terms.n_coef - len(terms.terms_of(factors))
+    spectrum_is_smaller = terms.n_coef < min(len(alphas) * n_kept, tuning.MOST_KEPT_LEVELS)
+    if not factors or spectrum_is_smaller:
+        for spectrum, chosen in spectra(NormalEquations(gram, objective), alphas):
+            predictor = LinearPredictor(terms, gram.shift, spectrum.solve(alphas[chosen]).hi.copy())
+            yield _Fits(
+                (row, chosen), predictor, spectrum.basis(), spectrum.shrinkage(alphas[chosen]).T
+            )
+        return
+    terms.require_room(8 * len(alphas) * (n_kept + 1 + terms.n_targets) * terms.n_coef)
+    for k, alpha in enumerate(alphas.tolist()):
+        equations = NormalEquations.at(gram, objective, alpha, factors=factors)
+        factor = equations.factor(alpha)
+        coef = equations.solve(factor, np.arange(terms.n_targets)).hi.copy()
+        basis = equations.leverage_basis(factor.whitener(TOLERANCE))
+        predictor = LinearPredictor(terms, gram.shift, coef)
+        yield _Fits((row, np.array([k])), predictor, basis, np.ones((len(basis), 1)))

@@ -11,7 +11,7 @@ from fastlin.stats.gram import accumulate_gram
 
 def fit_exactly(source: Source, spec: TermSpec, objective: Objective) -> FittedModel:
     """Solve the dual if there are more columns than rows, and else the normal equations."""
-    if spec.degree == 1 and _is_wide(source):
+    if spec.degree == 1 and not spec.interactions and _is_wide(source):
         chunks = list(source)
         if not chunks[0].categories and (model := dual.solve(chunks, objective)):
             return model

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastlin.design.polynomial import TermSpec
-from fastlin.design.terms import Terms
+from fastlin.design.terms import NO_TERMS, Terms
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats
 from fastlin.linalg.cholesky import Cholesky
 from fastlin.linalg.double_double import DD
-from fastlin.linalg.ldl import REFINABLE, Factor, PivotedLDL, factorise
+from fastlin.linalg.ldl import REFINABLE, Factorisation, PivotedLDL, factorise
 from fastlin.linalg.projection import project_out
 from fastlin.model.fitted import FittedModel, SumsOfSquares, raw_coefficients
 from fastlin.model.objective import Objective
@@ -99,7 +99,7 @@ class _Dual:
             shift=self.shift,
             coef=coef,
             raw=raw_coefficients(objective, self.terms, self.shift, coef),
-            references=(),
+            references=NO_TERMS,
             n_rows=self.n_rows,
             measured=SumsOfSquares.of(
                 rss=residuals.dots(residuals).hi[:, 0], tss=self.inputs.m2[self.targets]
@@ -196,14 +196,14 @@ def _join(chunks: list[Chunk]) -> Chunk:
     )
 
 
-def _is_nearly_singular(factor: Factor) -> bool:
+def _is_nearly_singular(factor: Factorisation) -> bool:
     if not isinstance(factor, PivotedLDL):
         return False
     pivots = factor.pivots.hi[0] / factor.matrix.hi.diagonal()[factor.columns]
     return bool(len(factor.dependent) or pivots.min() < 1e-20)
 
 
-def _reachable(y: DD, factor: Factor) -> DD:
+def _reachable(y: DD, factor: Factorisation) -> DD:
     """Project out what no coefficients can fit: repeated rows may have different targets."""
     if isinstance(factor, PivotedLDL) and len(factor.dependent):
         return project_out(y, factor.null_space()[0], len(factor.matrix))

@@ -1,20 +1,27 @@
 """Ridge solutions for many alphas, by simultaneous diagonalisation.
 
 In a basis `B` with `B (X'WX + a D) B' = I` and `B D B' = diag(d)`, the solution for any larger
-alpha is `w = B' diag(1 / (1 + (alpha - a) d)) B X'Wy`.
+alpha is `w = B' diag(1 / (1 + (alpha - a) d)) B X'Wy`. That takes a whole matrix, so with many
+levels each alpha is solved by itself.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from fastlin.design.terms import Terms
+from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.linalg.double_double import DD
-from fastlin.solvers.normal import NormalEquations
+from fastlin.model.objective import Objective
+from fastlin.solvers.equations import NormalEquations
+from fastlin.solvers.levels.plan import to_eliminate
+from fastlin.stats.gram import Gram
 
 REACH = 1e5  # how far one decomposition is stretched: it loses this many epsilons
 TOLERANCE = 2e-11  # of a basis, which is as much as that reach loses
 N_ALPHAS = 100
+N_ALPHAS_APART = 40  # where each is solved by itself
 
 
 class Spectrum:
@@ -84,19 +91,50 @@ def spectra(equations: NormalEquations, alphas: Floats) -> Iterator[tuple[Spectr
         left = left[count:]
 
 
-def default_alphas(equations: NormalEquations) -> Floats:
+def path(
+    gram: Gram, objective: Objective, alphas: Floats, refine: bool = False
+) -> Iterator[tuple[DD, Ints]]:
+    """Yield solutions as `Spectrum.solve` gives them, with the positions of their alphas."""
+    if _has_spectrum(gram.terms, len(alphas)):
+        for spectrum, chosen in spectra(NormalEquations(gram, objective), alphas):
+            yield spectrum.solve(alphas[chosen], refine), chosen
+        return
+    for k, alpha in enumerate(alphas.tolist()):
+        equations = NormalEquations.at(gram, objective, alpha)
+        yield (
+            equations.solve(equations.factor(alpha), np.arange(gram.terms.n_targets)),
+            np.array([k]),
+        )
+
+
+def default_alphas(gram: Gram, objective: Objective) -> Floats:
     """Return alphas from too small to matter to large enough to shrink everything."""
-    xtx = equations.gram.sums.xtx.hi
-    centred_squares = np.maximum(xtx.diagonal() - xtx[0] * (xtx[0] / xtx[0, 0]), 0.0)
-    trace = (centred_squares[1:] / equations.norm.scale[1:] ** 2).sum()
-    steepest = Spectrum(equations, 0.0).steepest
-    if not trace or not steepest:
+    scale = objective.penalty.norm(gram.terms, gram.shift, gram.inputs).scale
+    squares = gram.centred_squares()[1:] / scale[1:] ** 2
+    trace = squares.sum()
+    if trace and not _has_spectrum(gram.terms, N_ALPHAS):
+        return np.geomspace(squares[squares > 0].min() * 1e-3, trace * 100, N_ALPHAS_APART)
+    steepest = trace and Spectrum(NormalEquations(gram, objective), 0.0).steepest
+    if not steepest:
         return np.geomspace(1e-3, 1e3, N_ALPHAS)
     return np.geomspace(min(1 / steepest, trace) * 1e-6, trace * 100, N_ALPHAS)
 
 
-def effective_df(equations: NormalEquations, alpha: float) -> float:
-    """Return the trace of the hat matrix, without the intercept."""
+def effective_df(gram: Gram, objective: Objective, alpha: float) -> float:
+    """Return the trace of the hat matrix without the intercept, or NaN if that is out of reach."""
+    factors = to_eliminate(gram.terms, is_penalised=False)
+    if len(factors) > 1:
+        return np.nan
+    equations = NormalEquations.at(gram, objective, alpha, factors=factors)
     factor = equations.factor(alpha)
-    root = equations.norm.root(equations.shifted(factor.whitener(TOLERANCE))).hi
-    return float(equations.rank(factor) - alpha * (root**2).sum())
+    root = equations.norm.root(equations.lifted(factor.whitener(TOLERANCE))).hi
+    shrunk = (root**2).sum()
+    if equations.elimination and equations.elimination.inverse is not None:
+        shrunk += equations.elimination.inverse.sum()
+    return float(equations.rank(factor) - alpha * shrunk)
+
+
+def _has_spectrum(terms: Terms, n_alphas: int) -> bool:
+    """Tell whether a decomposition is cheaper than a solve for each alpha."""
+    is_affordable = terms.n_coef <= tuning.MOST_SPECTRUM_TERMS and n_alphas > tuning.FEW_ALPHAS
+    return is_affordable or not terms.has_many_levels

@@ -12,6 +12,8 @@ from fastlin.sources.place import Place
 from fastlin.sources.schema import default_names
 from fastlin.sources.tables import open_table, series_column
 
+MOST_GROUPINGS = 2  # a longer list holds a label for each row
+
 
 class Targets(NamedTuple):
     """The targets, as one column each or as one array of them all."""
@@ -94,6 +96,26 @@ def as_vector(values: Any, name: str, n_rows: int) -> Column:
             f"{name} must have shape ({n_rows},), one for each row, but has shape {shape}"
         )
     return values if shape else np.broadcast_to(values, n_rows)
+
+
+def as_groupings(groups: Any, n_rows: int) -> dict[str, Column]:
+    """Return one or more vectors of labels, by name: from a vector, a list of them, or a table."""
+    if groups is None:
+        return {}
+    if is_table(groups):
+        table = open_table(groups, Place())
+        columns = next(table.read(list(table.names), set())).columns
+        return {name: as_vector(column, name, n_rows) for name, column in columns.items()}
+    vectors = [groups]
+    if len(getattr(groups, "shape", ())) == 2:
+        vectors = [groups[:, k] for k in range(groups.shape[1])]
+    elif isinstance(groups, list | tuple) and 0 < len(groups) <= MOST_GROUPINGS < n_rows:
+        vectors = list(groups)
+    names = [getattr(vector, "name", None) for vector in vectors]
+    if not all(name and isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        names = ["labels"] if len(names) == 1 else [f"labels {k}" for k in range(len(names))]
+    named = zip(map(str, names), vectors, strict=True)
+    return {name: as_vector(vector, name, n_rows) for name, vector in named}
 
 
 def require_same_order(**inputs: Any) -> None:

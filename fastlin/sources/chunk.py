@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fastlin.errors import DataError, scan_option
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.tuning import MOST_CELLS, TEMPORARY_CELLS
+from fastlin.sources.labels import NO_LABELS, Labels
 from fastlin.sources.place import Place
 from fastlin.sources.schema import Label, Schema
 
@@ -19,11 +20,42 @@ Array = NDArray[Any]
 
 
 class Encoded(NamedTuple):
-    """A dictionary-encoded column: `labels[indices]`, where an index of -1 is a missing value."""
+    """A column of labels: `labels[indices]`, where an index of -1 is a missing value."""
 
-    indices: Array
-    labels: list[Label]
-    order: tuple[Label, ...] = ()  # of the levels, if the column's type gives one
+    labels: Labels  # which may repeat
+    indices: Array | None = None  # None if there is a label for each row
+    order: Labels = NO_LABELS  # of the levels, if the column's type gives one
+
+    def all_indices(self) -> Array:
+        """Return the indices, even if they only count the rows."""
+        return np.arange(len(self.labels)) if self.indices is None else self.indices
+
+    def gaps(self) -> Array | None:
+        """Mark the rows that have no label. Return None if there are none."""
+        if self.indices is None or self.indices.min(initial=0) >= 0:
+            return None
+        return self.indices < 0
+
+    def label_at(self, row: int) -> Label:
+        """Return one row's label."""
+        return self.labels[row if self.indices is None else self.indices[row]]
+
+    def present_labels(self) -> Labels:
+        """Return the label of each row that has one."""
+        if self.indices is None:
+            return self.labels
+        return Labels.of(dict.fromkeys(self.labels.tolist(self.indices[self.indices >= 0])))
+
+    def take(self, rows: Array) -> Encoded:
+        """Return some rows, where -1 stands for a missing value."""
+        indices = rows if self.indices is None else np.append(self.indices, -1)[rows]
+        return Encoded(self.labels, indices, self.order)
+
+    def without(self, is_missing: Array | None) -> Encoded:
+        """Return the column with some rows' labels missing."""
+        if is_missing is None or not is_missing.any():
+            return self
+        return Encoded(self.labels, np.where(is_missing, -1, self.all_indices()), self.order)
 
 
 class Position(NamedTuple):
@@ -42,8 +74,9 @@ class Chunk:
     X: list[Array]
     y: Sequence[Array] = ()
     weight: Array | None = None
-    categories: Sequence[Encoded] = ()
-    groups: Encoded | None = None  # folds or clusters
+    categories: Mapping[str, Encoded] = field(default_factory=dict)
+    auxiliary: Mapping[str, Array] = field(default_factory=dict)  # numbers that are not features
+    groups: Mapping[str, Encoded] = field(default_factory=dict)  # folds or clusters
     length: int
     rows: range | Ints  # those in use, in the order to visit them
     place: Place = Place()
@@ -52,6 +85,7 @@ class Chunk:
         Floats | float
     ] = ()  # of the arrays in `X`, if they had to be converted
     weight_name: str = "sample_weight"
+    cache: dict[str, Any] = field(default_factory=dict)  # shared by chunks of the same arrays
 
     def take(self, positions: slice | Ints) -> Chunk:
         """Return the same arrays with only some of the rows in use."""
@@ -121,6 +155,14 @@ class Chunk:
             column += width(part)
         return values
 
+    def column(self, name: str) -> Array:
+        """Return a numeric column, on all the rows."""
+        if name in self.auxiliary:
+            return self.auxiliary[name]
+        position = self.schema.numeric.index(name)
+        values = self.X[position] if len(self.X) > 1 else self.X[0]
+        return values[:, position] if values.ndim == 2 else values
+
     def weights(self) -> Floats:
         """Return the weights of the rows in use."""
         if self.weight is None:
@@ -129,8 +171,8 @@ class Chunk:
 
     def refuse(self, otherwise: str) -> NoReturn:
         """Find and report the bad value that spoilt a result. If there is none, say `otherwise`."""
-        arrays = [*self.X, *self.y]
-        names = [*self.schema.numeric, *(self.schema.targets if self.y else ())]
+        arrays = [*self.X, *self.auxiliary.values(), *self.y]
+        names = [*self.schema.numeric, *self.auxiliary, *(self.schema.targets if self.y else ())]
         if self.weight is not None:
             arrays.append(self.weight)
             names.append(self.weight_name)

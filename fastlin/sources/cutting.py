@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fastlin.errors import DataError
 from fastlin.kernels import tuning
-from fastlin.sources.chunk import Array, Chunk, batch_rows, missing_value
+from fastlin.sources.chunk import Array, Chunk, Encoded, batch_rows, missing_value
 from fastlin.sources.columns.column import Column, is_readable, length, unwrapped
-from fastlin.sources.columns.labels import as_labels
+from fastlin.sources.columns.labels import LabelReader
 from fastlin.sources.columns.numbers import as_numbers, decoded, is_numeric
 from fastlin.sources.place import Place
 from fastlin.sources.roles import Request, Roles
@@ -29,8 +29,14 @@ class Columns(NamedTuple):
     features: list[Column]
     y: list[Column]
     weight: Column | None
-    groups: Column | None
+    groups: dict[str, Column]
+    auxiliary: dict[str, Column]
     empty_rows: Array | None = None  # marks rows of a file that hold nothing at all
+
+    @property
+    def first(self) -> Column:
+        """A column that is sure to be there."""
+        return self.features[0] if self.features else next(iter(self.auxiliary.values()))
 
 
 class Cutter:
@@ -39,20 +45,21 @@ class Cutter:
     def __init__(self, roles: Roles, request: Request) -> None:
         self.roles = roles
         self.weight_name = roles.weight or "sample_weight"
-        self.groups_name = request.groups or roles.groups or "labels"
+        self.label_readers: dict[tuple[str, bool], LabelReader] = {}
         # A second pass must keep the rows of the first, whether or not they have a cluster.
-        self.drops_groups = roles.drop and (request.fitting or roles.groups is not None)
+        self.drops_groups = roles.drop and (request.fitting or bool(roles.groups))
 
     def cut(self, columns: Columns, schema: Schema, place: Place) -> Iterator[Chunk]:
         """Yield the rows as one chunk if kernels can read them as they are, and else in windows."""
-        n_rows = length(columns.features[0])
+        first = columns.first
+        n_rows = length(first)
         if columns.y and (n_targets := length(columns.y[0])) != n_rows:
             raise DataError(f"X has {n_rows} rows but y has {n_targets}: their samples must agree")
         X = list(map(unwrapped, columns.features))
         y = list(map(unwrapped, columns.y))
         weight = unwrapped(columns.weight)
         numeric = X + y if weight is None else [*X, *y, weight]
-        has_labels = schema.categorical or columns.groups is not None
+        has_labels = schema.categorical or columns.groups or columns.auxiliary
         has_codes = bool(self.roles.na_values.labels)
         may_skip_rows = self.roles.drop or has_codes or columns.empty_rows is not None
         if not has_labels and not may_skip_rows and all(map(is_readable, numeric)):
@@ -68,34 +75,40 @@ class Cutter:
             )
             return
         columns = columns._replace(features=X, y=y, weight=weight)
-        for rows in _windows(X[0], len(schema.features) + len(schema.targets)):
+        for rows in _windows(unwrapped(first), len(schema.columns) + len(schema.targets)):
             yield self._convert(columns, rows, schema, place.skip(rows.start))
 
     def _convert(self, columns: Columns, rows: slice, schema: Schema, place: Place) -> Chunk:
         X = columns.features
-        labelled = []
+        labelled = {}
         if schema.categorical:
-            by_name = dict(zip(schema.features, X, strict=True))
+            by_name = dict(zip(schema.features, X, strict=True)) | columns.auxiliary
             X = [by_name[name] for name in schema.numeric]
-            labelled = [by_name[name] for name in schema.categorical]
+            labelled = {name: by_name[name] for name in schema.categorical}
+        auxiliary = {
+            name: unwrapped(column)
+            for name, column in columns.auxiliary.items()
+            if name not in labelled
+        }
         weight = [] if columns.weight is None else [columns.weight]
         names = [
             *_names_of(X, schema.numeric),
             *_names_of(columns.y, schema.targets),
+            *((name,) for name in auxiliary),
             *_names_of(weight, (self.weight_name,)),
         ]
-        blocks = [block[rows] for block in (*X, *columns.y, *weight)]
+        blocks = [block[rows] for block in (*X, *columns.y, *auxiliary.values(), *weight)]
         numbers, epsilons = self._numbers(blocks, names, place)
         arrays = [np.asarray(values) for values in numbers]
-        na_values = self.roles.na_values
         size = rows.stop - rows.start
         chunk = Chunk(
             schema=schema,
             X=arrays[: len(X)],
             y=arrays[len(X) : len(X) + len(columns.y)],
             weight=arrays[-1] if weight else None,
-            categories=[as_labels(column[rows], na_values, keep_order=True) for column in labelled],
-            groups=None if columns.groups is None else as_labels(columns.groups[rows], na_values),
+            categories=self._labels(labelled, rows, keep_order=True),
+            auxiliary=dict(zip(auxiliary, arrays[len(X) + len(columns.y) :], strict=False)),
+            groups=self._labels(columns.groups, rows, keep_order=False),
             length=size,
             rows=range(size),
             place=place,
@@ -111,6 +124,16 @@ class Cutter:
             _refuse_gaps(chunk, numbers, names)
         self._require_labels(chunk)
         return chunk
+
+    def _labels(
+        self, columns: dict[str, Column], rows: slice, keep_order: bool
+    ) -> dict[str, Encoded]:
+        encoded = {}
+        for name, column in columns.items():
+            reader = LabelReader(self.roles.na_values, keep_order=keep_order)
+            reader = self.label_readers.setdefault((name, keep_order), reader)
+            encoded[name] = reader.read(column[rows])
+        return encoded
 
     def _numbers(
         self, blocks: list[Column], names: list[tuple[str, ...]], place: Place
@@ -139,20 +162,25 @@ class Cutter:
         for values in numbers:
             if (gaps := _gaps(values)) is not None:
                 missing |= gaps if gaps.ndim == 1 else gaps.any(axis=1)
-        for column in chunk.categories:
-            missing |= column.indices < 0
-        if chunk.groups and self.drops_groups:
-            missing |= chunk.groups.indices < 0
+        groups = chunk.groups if self.drops_groups else {}
+        for column in (*chunk.categories.values(), *groups.values()):
+            if (gaps := column.gaps()) is not None:
+                missing |= gaps
         return missing
 
     def _require_labels(self, chunk: Chunk) -> None:
-        for name, column in zip(chunk.schema.categorical, chunk.categories, strict=True):
-            if (absent := chunk.in_use(column.indices) < 0).any():
-                cell = chunk.place.cell(chunk.rows[absent.argmax()], name)
-                raise missing_value(cell, "the label is missing")
-        if chunk.groups and (absent := chunk.in_use(chunk.groups.indices) < 0).any():
-            cell = chunk.place.cell(chunk.rows[absent.argmax()], self.groups_name)
+        if cell := _first_gap(chunk, chunk.categories):
+            raise missing_value(cell, "the label is missing")
+        if cell := _first_gap(chunk, chunk.groups):
             raise DataError(f"{cell}: the label is missing. Fill it in, or fit without such rows")
+
+
+def _first_gap(chunk: Chunk, columns: Mapping[str, Encoded]) -> str | None:
+    """Describe a cell in use that has no label, if there is one."""
+    for name, column in columns.items():
+        if (gaps := column.gaps()) is not None and (absent := chunk.in_use(gaps)).any():
+            return chunk.place.cell(chunk.rows[absent.argmax()], name)
+    return None
 
 
 def _names_of(blocks: list[Column], names: tuple[str, ...]) -> list[tuple[str, ...]]:

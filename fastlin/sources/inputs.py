@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlin.errors import DataError
 from fastlin.runtime import threads
-from fastlin.sources.arrays import as_array
+from fastlin.sources.arrays import MOST_GROUPINGS, as_array
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.libraries import is_table, library
 from fastlin.sources.place import Place
@@ -22,10 +22,10 @@ _NO_ROLES = Roles()
 def open_source(X: Any, y: Any, weight: Any, request: Request, groups: Any = None) -> Source:
     """Return arrays, a table, a scan or Dask collections as a source.
 
-    `groups` holds a label for each row, or names the column that does.
+    `groups` holds labels for each row, or names the columns that do.
     """
-    if isinstance(groups, str):
-        request = request._replace(groups=groups)
+    if groups is not None and _are_names(groups, X):
+        request = request._replace(groups=(groups,) if isinstance(groups, str) else tuple(groups))
         groups = None
     if isinstance(X, Scan):
         if y is not None or weight is not None or groups is not None:
@@ -51,3 +51,12 @@ def open_source(X: Any, y: Any, weight: Any, request: Request, groups: Any = Non
             yield chunk
 
     return Source(read, tuple(X.shape))
+
+
+def _are_names(groups: Any, X: Any) -> bool:
+    """Tell a few names from a list with a label for each row."""
+    if not isinstance(groups, list | tuple):
+        return isinstance(groups, str)
+    if not groups or not all(isinstance(name, str) for name in groups):
+        return False
+    return isinstance(X, Scan) or len(groups) <= MOST_GROUPINGS

@@ -1,11 +1,19 @@
 """Matching columns to their roles, by name or by position."""
 
+import dataclasses
 import difflib
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from fastlin.errors import DataError, listing, option
-from fastlin.sources.arrays import Targets, as_array, as_targets, as_vector, require_same_order
+from fastlin.sources.arrays import (
+    Targets,
+    as_array,
+    as_groupings,
+    as_targets,
+    as_vector,
+    require_same_order,
+)
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.columns.column import Column, length
 from fastlin.sources.columns.not_numbers import NotNumbersError
@@ -13,7 +21,7 @@ from fastlin.sources.cutting import Columns, Cutter
 from fastlin.sources.libraries import is_table
 from fastlin.sources.place import Place
 from fastlin.sources.roles import Request, Roles
-from fastlin.sources.schema import Schema, default_names
+from fastlin.sources.schema import DeclaredLevels, Schema, default_names
 from fastlin.sources.tables import open_table
 from fastlin.sources.tables.table import Table
 
@@ -24,6 +32,10 @@ class Reader:
     """One pass over arrays and tables. The first fixes the schema, and the rest must match it."""
 
     def __init__(self, roles: Roles, request: Request) -> None:
+        if request.categorical:
+            declared = {name: levels for name, levels in roles.categorical.items() if levels}
+            categorical = roles.categorical | request.categorical | declared
+            roles = dataclasses.replace(roles, categorical=categorical)
         self.roles = roles
         self.request = request
         self.schema = request.schema
@@ -33,8 +45,9 @@ class Reader:
     def known_names(self) -> list[str]:
         """Names that a file's header must hold."""
         if self.schema and self.schema.named:
-            return [*self._target_names(), *self.schema.features]
-        return [*self._target_names(), *(self.roles.features or ())]
+            return [*self._target_names(), *self.schema.columns]
+        named = [*(self.roles.features or ()), *self.request.absorbed, *self.request.interacted]
+        return [*self._target_names(), *named]
 
     def table(self, table: Table) -> Iterator[Chunk]:
         """Read a table that holds the target and weights too."""
@@ -45,22 +58,23 @@ class Reader:
             raise DataError("the scan has no target. Give one: fastlin.scan(source, target='y')")
         weight = roles.weight if request.target else None
         groups = request.groups or roles.groups
-        others = [name for name in (weight, groups) if name]
+        others = [weight, *groups] if weight else groups
         _require(table, [*targets, *others])
-        taken = {*roles.target, *targets, roles.weight, request.groups}
+        taken = {*roles.target, *targets, roles.weight, *request.groups}
         schema, features = self._features(table, targets, roles.flat, taken)
         if request.target:
             targets = tuple(targets[k] for k in schema.target_order(targets, request.fitting))
-        used = list(dict.fromkeys([*features, *targets, *others]))
+        used = list(dict.fromkeys([*features, *schema.auxiliary, *targets, *others]))
         table.refuse_duplicates(used)
-        labels = {*schema.categorical, *others}.difference(schema.numeric, targets, [weight])
+        labels = {*schema.categorical, *set(groups).difference(schema.columns)} - {*targets, weight}
         try:
             for found, place, empty_rows in table.read(used, labels):
                 columns = Columns(
                     features=[found[name] for name in features],
                     y=[found[name] for name in targets],
                     weight=found[weight] if weight else None,
-                    groups=found[groups] if groups else None,
+                    groups={name: found[name] for name in groups},
+                    auxiliary={name: found[name] for name in schema.auxiliary},
                     empty_rows=empty_rows,
                 )
                 yield from self.cutter.cut(columns, schema, place)
@@ -77,39 +91,42 @@ class Reader:
         require_same_order(X=X, y=y, sample_weight=weight, labels=groups)
         targets = as_targets(y) if request.target else _NO_TARGETS
         if is_table(X):
-            schema, features, named_groups = self._frame(open_table(X, place), targets)
-            groups = groups if named_groups is None else named_groups
+            schema, features, named = self._frame(open_table(X, place), targets)
         else:
-            features = [as_array(X, "X")]
+            features, named = [as_array(X, "X")], {}
             schema = self._matrix(features[0], targets)
         y = targets.columns
         if y and targets.names != schema.targets:
             order = schema.target_order(targets.names, request.fitting)
             y = [y[k] for k in order] if len(y) > 1 else y
-        n_rows = length(features[0])
+        n_rows = length(features[0] if features else named[schema.auxiliary[0]])
         columns = Columns(
             features=features,
             y=y,
             weight=as_vector(weight, "sample_weight", n_rows) if request.target else None,
-            groups=as_vector(groups, request.groups or "labels", n_rows),
+            groups=as_groupings(groups, n_rows) or {name: named[name] for name in request.groups},
+            auxiliary={name: named[name] for name in schema.auxiliary},
         )
         try:
             yield from self.cutter.cut(columns, schema, place)
         except NotNumbersError as error:
             raise error.explained(self._movable(schema), is_scan=False) from None
 
-    def _frame(self, table: Table, targets: Targets) -> tuple[Schema, list[Column], Column | None]:
-        """Return the schema, a table's features, and its column of groups if one is named."""
+    def _frame(
+        self, table: Table, targets: Targets
+    ) -> tuple[Schema, list[Column], dict[str, Column]]:
+        """Return the schema, a table's features, and the other columns that are named."""
         groups = self.request.groups
-        schema, features = self._features(table, targets.names, targets.flat, {groups})
-        used = [*features, groups] if groups else list(features)
+        schema, features = self._features(table, targets.names, targets.flat, set(groups))
+        others = [*schema.auxiliary, *groups]
+        used = [*features, *others]
         _require(table, used)
         table.refuse_duplicates(used)
-        is_all_numbers = used == list(table.names) and not groups and not schema.categorical
+        is_all_numbers = used == list(table.names) and not others and not schema.categorical
         if is_all_numbers and (matrix := table.matrix()) is not None:
-            return schema, [matrix], None
+            return schema, [matrix], {}
         found = next(table.read(used, set())).columns
-        return schema, [found[name] for name in features], found[groups] if groups else None
+        return schema, [found[name] for name in features], found
 
     def _target_names(self) -> tuple[str, ...]:
         if not self.request.target:
@@ -118,7 +135,7 @@ class Reader:
 
     def _movable(self, schema: Schema) -> set[str]:
         """Return the columns that the user is still free to leave out or to make categorical."""
-        return set() if self.request.schema else set(schema.features)
+        return set() if self.request.schema else set(schema.columns)
 
     def _matrix(self, X: Column, targets: Targets) -> Schema:
         if len(X.shape) != 2:
@@ -131,14 +148,22 @@ class Reader:
                 f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
             )
         roles = self.roles
-        if roles.features or roles.exclude or roles.categorical or self.request.groups:
+        by_name = roles.features or roles.exclude or roles.categorical
+        if by_name or self.request.groups or self.request.absorbed:
             raise DataError("columns can be given by name only if X is a table, but it is an array")
         if self.schema is None:
             self.schema = Schema(default_names("x", X.shape[1]), targets.names, flat=targets.flat)
+            if unknown := sorted(set(self.request.interacted).difference(self.schema.features)):
+                raise DataError(
+                    f"there is no column {listing(unknown)}. "
+                    f"Those of an array are {listing(self.schema.features)}"
+                )
         if self.schema.categorical:
             raise DataError(
                 f"X must be a table, to hold the categories {listing([*self.schema.categorical])}"
             )
+        if self.schema.auxiliary:
+            raise DataError(f"X must be a table, to hold {listing(self.schema.auxiliary)}")
         self._require_count(self.schema, X.shape[1])
         return self.schema
 
@@ -148,10 +173,13 @@ class Reader:
         """Return the schema, made here if need be, and the table's name for each feature."""
         offered = self._offered(table, taken)
         if self.schema is None:
-            categorical = self._categorical(table, offered)
-            self.schema = Schema(offered, targets, table.named, flat, categorical)
+            wanted = dict.fromkeys(self.request.absorbed + self.request.interacted)
+            auxiliary = tuple(name for name in wanted if name not in offered)
+            categorical = self._categorical(table, offered + auxiliary)
+            self.schema = Schema(offered, targets, table.named, flat, categorical, auxiliary)
             return self.schema, offered
         features = self.schema.features
+        _require(table, self.schema.auxiliary)
         if not (self.schema.named and table.named):
             self._require_count(self.schema, len(offered))
             _require(table, offered)
@@ -168,28 +196,29 @@ class Reader:
     def _offered(self, table: Table, taken: set[str | None]) -> tuple[str, ...]:
         """Return the features that the user chose or, by default, the columns with no role."""
         roles = self.roles
+        auxiliary = self.schema.auxiliary if self.schema else self.request.absorbed
         if roles.features:
-            return roles.features
+            return tuple(name for name in roles.features if name not in auxiliary)
         index = set(table.index_columns).difference(roles.categorical)
         if self.schema:
             index.difference_update(self.schema.features)
-        unwanted = taken | index | set(roles.exclude)
+        unwanted = taken | index | {*roles.exclude, *auxiliary}
         return tuple(name for name in table.names if name not in unwanted)
 
-    def _categorical(self, table: Table, features: tuple[str, ...]) -> dict[str, Any]:
-        """Check the first table against the roles, and return its categorical features."""
+    def _categorical(self, table: Table, columns: tuple[str, ...]) -> DeclaredLevels:
+        """Check the first table against the roles, and return its categorical columns."""
         declared = self.roles.categorical
-        _require(table, [*features, *declared])
+        _require(table, [*columns, *declared])
         if not self.roles.features:  # a misspelt name would leave its column in
             _require(table, self.roles.exclude)
-        if not features:
+        if not columns:
             raise table.place.error("there is no column to use as a feature")
-        if unused := sorted(set(declared).difference(features)):
+        if unused := sorted(set(declared).difference(columns)):
             raise DataError(
                 f"{listing(unused)} is declared categorical, but is not among the features"
             )
-        categorical = {*declared, *table.categorical}
-        return {name: declared.get(name) for name in features if name in categorical}
+        categorical = {*declared, *table.categorical, *self.request.absorbed}
+        return {name: declared.get(name) for name in columns if name in categorical}
 
     def _require_count(self, schema: Schema, n_features: int) -> None:
         if n_features != (expected := len(schema.features)):

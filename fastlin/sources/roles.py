@@ -1,11 +1,11 @@
 """What the user says of the columns, and what a pass asks of them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fastlin.sources.columns.missing import MissingValues
-from fastlin.sources.schema import Label, Schema
+from fastlin.sources.schema import DeclaredLevels, Label, Schema
 
 
 @dataclass(frozen=True)
@@ -17,8 +17,8 @@ class Roles:
     features: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
     weight: str | None = None
-    categorical: dict[str, tuple[Label, ...] | None] = field(default_factory=dict)
-    groups: str | None = None  # a column of clusters that a later pass will need
+    categorical: DeclaredLevels = field(default_factory=dict)
+    groups: tuple[str, ...] = ()  # columns of clusters that a later pass will need
     drop: bool = False
     na_values: MissingValues = MissingValues()
     decimal: str | None = None
@@ -40,8 +40,12 @@ class Request(NamedTuple):
     """What a pass needs of the data."""
 
     schema: Schema | None = None  # the columns seen before, which these must match
-    levels: Mapping[str, Collection[Label]] | None = None  # the levels seen before
+    levels: Mapping[str, Container[Label]] | None = None  # the levels seen before
     fitting: bool = True  # if not, columns that the schema lacks are ignored
     target: bool = True
-    groups: str | None = None  # the column of folds or clusters
+    groups: tuple[str, ...] = ()  # the columns of folds or clusters
     owner: str = "the model"
+    # What an estimator says of the columns, before there is a schema.
+    categorical: DeclaredLevels | None = None
+    absorbed: tuple[str, ...] = ()
+    interacted: tuple[str, ...] = ()

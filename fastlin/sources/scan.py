@@ -19,7 +19,7 @@ from fastlin.sources.files.options import FileOptions
 from fastlin.sources.libraries import is_table, library
 from fastlin.sources.reader import Reader
 from fastlin.sources.roles import Request, Roles
-from fastlin.sources.schema import Label
+from fastlin.sources.schema import DeclaredLevels, Label
 from fastlin.sources.source import Source
 from fastlin.sources.streams import SPENT, is_one_shot, read_stream
 
@@ -148,7 +148,7 @@ def scan(
         features=_features(features, _names(target), _names(exclude)),
         exclude=_names(exclude),
         weight=None if weight is None else str(weight),
-        categorical=_declared_levels(categorical),
+        categorical=declared_levels(categorical),
         drop=missing == "drop",
         na_values=MissingValues.of(_listed(na_values)),
         decimal=decimal,
@@ -181,10 +181,11 @@ def _features(
     return features
 
 
-def _declared_levels(categorical: Any) -> dict[str, tuple[Label, ...] | None]:
+def declared_levels(categorical: Any) -> DeclaredLevels:
+    """Return the categorical columns, given as names or as a dict of their levels."""
     if not isinstance(categorical, Mapping):
         return dict.fromkeys(_names(categorical))
-    declared: dict[str, tuple[Label, ...] | None] = {}
+    declared: DeclaredLevels = {}
     for name, levels in categorical.items():
         labels = dict.fromkeys(map(canonical, _listed(levels)))
         declared[str(name)] = tuple(label for label in labels if label is not None) or None

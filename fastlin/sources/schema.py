@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from fastlin.errors import DataError, listing
 
 Label = int | float | str  # a level, fold or cluster
+DeclaredLevels = dict[str, tuple[Label, ...] | None]
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,14 @@ class Schema:
     targets: tuple[str, ...]
     named: bool = False  # whether the features' names are the user's, rather than x0, x1, ...
     flat: bool = False  # whether y is one-dimensional
-    # Each categorical feature, with its levels if the user declared them.
-    categorical: dict[str, tuple[Label, ...] | None] = field(default_factory=dict)
+    # Each categorical column, with its levels if the user declared them.
+    categorical: DeclaredLevels = field(default_factory=dict)
+    auxiliary: tuple[str, ...] = ()  # columns that are absorbed or interacted, but not features
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """All the columns that a prediction needs."""
+        return self.features + self.auxiliary
 
     @property
     def numeric(self) -> tuple[str, ...]:
@@ -29,12 +36,11 @@ class Schema:
             return self.features
         return tuple(name for name in self.features if name not in self.categorical)
 
-    def selecting(self, features: tuple[str, ...]) -> Schema:
-        """Return the schema of some of the features."""
-        categorical = {
-            name: self.categorical[name] for name in features if name in self.categorical
-        }
-        return dataclasses.replace(self, features=features, categorical=categorical)
+    def selecting(self, features: tuple[str, ...], auxiliary: tuple[str, ...]) -> Schema:
+        """Return the schema of some of the columns."""
+        names = [name for name in features + auxiliary if name in self.categorical]
+        categorical = {name: self.categorical[name] for name in names}
+        return Schema(features, self.targets, self.named, self.flat, categorical, auxiliary)
 
     def renamed_like(self, other: Schema) -> Schema:
         """Return these columns under another schema's names, wherever they match by position."""

@@ -113,3 +113,10 @@ def require_rows(state: T | None) -> T:
         dropped = f" after {n_dropped:,} with missing values were dropped" if n_dropped else ""
         raise DataError(f"there are no rows (0 samples){dropped}, or every sample weight is zero")
     return state
+
+
+def merged(left: Any, right: T | None) -> T | None:
+    """Merge two states, either of which may be absent."""
+    if left is None or right is None:
+        return right if left is None else left
+    return left.merge(right)

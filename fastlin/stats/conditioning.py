@@ -32,6 +32,13 @@ def margin(sums: Sums, terms: Terms) -> float:
     return float(min(least / LEAST_EIGENVALUE, share / LEAST_RESIDUAL)) if share > 0 else 0.0
 
 
+def is_not_worth_checking(terms: Terms) -> bool:
+    """Tell whether levels make a check dearer than the precise tile, on any number of rows."""
+    is_narrow = terms.n_packed <= tuning.NARROW_TERMS
+    n_levels = terms.n_coef - terms.n_dense
+    return bool(terms.factors) and (is_narrow or n_levels > tuning.MOST_CHECKED_LEVELS)
+
+
 def inherited_margin(earlier: float, earlier_squares: Floats, squares: Floats) -> float | None:
     """Return what is left of a margin. Rows lower no eigenvalue, but raise the diagonal."""
     has_grown = squares > 0

@@ -7,7 +7,9 @@ tile while its rows are still in hand, so one pass always suffices.
 
 from __future__ import annotations
 
+import copy
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,15 +18,16 @@ from fastlin.design.polynomial import TermSpec
 from fastlin.design.terms import Terms
 from fastlin.errors import TOO_LARGE
 from fastlin.kernels import tuning
-from fastlin.kernels.jit import Floats
+from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.mean_variance import from_sums
 from fastlin.linalg.double_double import DD
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.source import Source
-from fastlin.stats import conditioning
+from fastlin.stats import blocks, conditioning
+from fastlin.stats.level_sums import LevelSums, bytes_needed, packed_positions
 from fastlin.stats.mean_variance import MeanVariance, choose_shift, of_sampled_inputs
 from fastlin.stats.products import add_products
-from fastlin.stats.sums import Sums
+from fastlin.stats.sums import Sums, rss_of
 
 COPIES = 6  # of the sums, at the height of an update or a solve
 LARGEST_SUM = 1e280
@@ -33,25 +36,31 @@ SHIFT_ATTEMPTS = 6  # each gains at least 26 bits of the mean
 
 @dataclass(eq=False, slots=True)
 class Gram:
-    """The sums of products of the terms of `inputs - shift`. It is never modified."""
+    """The sums of products of the terms of `inputs - shift`.
+
+    Adding rows takes over `levels`, so a pass starts from a `copy`. Nothing else is ever modified.
+    """
 
     terms: Terms
     shift: Floats
-    sums: Sums
+    sums: Sums  # of the dense terms
     epsilon: Floats  # the rounding error of each numeric feature, as it was given
     n_rows: int = 0  # of positive weight
     n_dropped: int = 0
     margin: float | None = None  # the conditioning margin, if it is known
+    levels: LevelSums | None = None  # if there are factors
 
     @staticmethod
     def empty(terms: Terms) -> Gram:
         """Return the state for no rows."""
         require_room(terms)
+        shift = np.zeros(terms.n_inputs)
         return Gram(
             terms=terms,
-            shift=np.zeros(terms.n_inputs),
-            sums=Sums.zeros(terms.n_coef, terms.n_targets),
+            shift=shift,
+            sums=Sums.zeros(terms.n_dense, terms.n_targets),
             epsilon=np.zeros(terms.n_numeric),
+            levels=LevelSums(terms, shift) if terms.factors else None,
         )
 
     @property
@@ -76,39 +85,58 @@ class Gram:
             return gram
         return dataclasses.replace(gram, n_dropped=gram.n_dropped + chunk.n_dropped)
 
-    def add_rows(self, chunk: Chunk) -> Gram:
-        """Return the moments with the rows in use added, and no count of the others."""
+    def add_rows(self, chunk: Chunk, terms: Terms | None = None) -> Gram:
+        """Return the moments with the rows in use added, and no count of the others.
+
+        `terms` may give these terms with more levels, which cover the rows.
+        """
         n_rows = len(chunk.rows)
         if not n_rows:
             return self
-        gram = self.arranged(self.terms.covering(chunk))
-        terms = gram.terms
-        n_columns = terms.n_coef + terms.n_targets
+        terms = terms or self.terms.covering(chunk)
+        gram = self if terms is self.terms else dataclasses.replace(self, terms=terms)
         cost = n_rows * tuning.gram_row_cost(terms.n_dense, terms.n_targets)
         sample = cost > tuning.RETRY_COST
         check_cost = 0.0 if gram.is_well_conditioned else tuning.check_cost(terms.n_coef)
-        if cost < tuning.CHECK_OVERHEAD + check_cost:
+        if cost < tuning.CHECK_OVERHEAD + check_cost or conditioning.is_not_worth_checking(terms):
             return gram._add_segment(chunk, precise=True, sample=sample)
         done = 0
         while done < n_rows:
-            length = conditioning.segment_rows(n_columns, gram.n_rows, n_rows - done, gram.margin)
+            n_left = n_rows - done
+            length = conditioning.segment_rows(terms.n_packed, gram.n_rows, n_left, gram.margin)
             gram = gram._add_checked(chunk.take(slice(done, done + length)), sample)
             done += length
         return gram
 
     def merge(self, other: Gram) -> Gram:
         """Return the moments of both sets of rows."""
-        left, right = self._aligned_with(other)
+        other = other._renamed_like(self.terms)
+        terms = self.terms.merge(other.terms)
+        left = self._dense_arranged(terms)
+        right = other._dense_arranged(terms)
         light, heavy = sorted((left, right), key=lambda gram: gram.weight)
         stats = heavy.inputs().merge(light.inputs().moved(light.shift - heavy.shift))
-        shift = choose_shift(left.terms, heavy.shift, stats)
+        shift = choose_shift(terms, heavy.shift, stats)
+        levels = self.levels and self.levels.converted(terms, shift)
+        if levels and other.levels:
+            levels.add(other.levels)
         return Gram(
-            terms=left.terms,
+            terms=terms,
             shift=shift,
-            sums=left.rebased(shift).sums + right.rebased(shift).sums,
+            sums=left._sums_about(shift) + right._sums_about(shift),
             epsilon=np.maximum(left.epsilon, right.epsilon),
             n_rows=left.n_rows + right.n_rows,
             n_dropped=left.n_dropped + right.n_dropped,
+            levels=levels,
+        )
+
+    def copy(self, terms: Terms | None = None) -> Gram:
+        """Return the same moments for a pass to add to, perhaps for terms with more levels."""
+        if not self.levels:
+            return self
+        terms = terms or self.terms
+        return dataclasses.replace(
+            self, terms=terms, levels=self.levels.converted(terms, self.shift)
         )
 
     def inputs(self) -> MeanVariance:
@@ -118,38 +146,83 @@ class Gram:
         from_sums(sums.xtx.parts, sums.xty.parts, sums.yty.parts, inputs)
         return MeanVariance(self.weight, mean=inputs[0], m2=inputs[1])
 
+    def squares(self) -> Floats:
+        """Return the sum of squares of each term, and then of each target."""
+        return blocks.squares(self.sums, self.levels) if self.levels else self.sums.squares()
+
+    def centred_squares(self) -> Floats:
+        """Return the sum of squares of each term about its mean."""
+        totals = self.times(DD.of(np.eye(1, self.terms.n_coef))).hi[0]
+        return np.maximum(self.squares()[: len(totals)] - totals * (totals / totals[0]), 0.0)
+
+    def xty(self) -> DD:
+        """Return each target's products with all the terms."""
+        return blocks.xty(self.sums, self.levels) if self.levels else self.sums.xty
+
+    def expanded(self, factors: Sequence[int] | None = None) -> Sums:
+        """Return the sums as whole matrices, over the dense terms and some factors, or all."""
+        if not self.levels:
+            return self.sums
+        factors = range(len(self.terms.factors)) if factors is None else factors
+        require_room(self.terms, n_levels=sum(len(self.terms.spans[f]) for f in factors))
+        return blocks.expanded(self.sums, self.levels, factors) if factors else self.sums
+
+    def times(self, coef: DD) -> DD:
+        """Return `coef @ X'WX`."""
+        if self.levels and self.terms.has_many_levels:
+            return blocks.times(self.sums, self.levels, coef)
+        return coef @ self.expanded().xtx
+
+    def rss(self, coef: DD, targets: Ints) -> DD:
+        """Return the sum of squared residuals of each row of coefficients, on its own target."""
+        if not self.terms.has_many_levels:
+            return self.expanded().rss(coef, targets)
+        coef = DD.of(coef.hi)
+        return rss_of(coef, self.times(coef), self.xty()[targets], self.sums.yty[targets])
+
     def rebased(self, shift: Floats) -> Gram:
         """Return the same moments about another shift."""
-        if shift is self.shift or (shift == self.shift).all():
+        if self._has_shift(shift):
             return self
-        sums = self.sums
-        if self.weight:
-            target_offsets = DD.difference(self.shift, shift)[:, self.terms.n_numeric :]
-            sums = sums.changed(self.terms.shifting(self.shift, shift), target_offsets)
-        return Gram(self.terms, shift, sums, self.epsilon, self.n_rows, self.n_dropped)
+        levels = self.levels and self.levels.converted(self.terms, shift)
+        sums = self._sums_about(shift)
+        return dataclasses.replace(self, shift=shift, sums=sums, margin=None, levels=levels)
 
     def arranged(self, terms: Terms) -> Gram:
         """Return the moments of other terms: a subset or reordering, or those with more levels."""
         if terms is self.terms:
             return self
-        if not self.n_rows:
-            return dataclasses.replace(Gram.empty(terms), n_dropped=self.n_dropped)
-        require_room(terms)
-        positions = terms.positions_in(self.terms)
-        features = positions[1 : 1 + terms.n_numeric] - 1
-        targets = np.array(terms.schema.target_order(self.terms.schema.targets, strict=True), int)
-        return Gram(
-            terms=terms,
-            shift=self.shift[np.concatenate([features, self.terms.n_numeric + targets])],
-            sums=self.sums.select(positions, targets),
-            epsilon=self.epsilon[features],
-            n_rows=self.n_rows,
-            n_dropped=self.n_dropped,
-        )
+        gram = self._dense_arranged(terms)
+        levels = self.levels.converted(terms, gram.shift) if self.levels and terms.factors else None
+        return dataclasses.replace(gram, terms=terms, levels=levels)
 
     def at_degree(self, degree: int) -> Gram:
         """Return the moments of the monomials up to a lower degree."""
         return self.arranged(self.terms.at_degree(degree))
+
+    def _has_shift(self, shift: Floats) -> bool:
+        return shift is self.shift or bool((shift == self.shift).all())
+
+    def _sums_about(self, shift: Floats) -> Sums:
+        if self._has_shift(shift) or not self.weight:
+            return self.sums
+        target_offsets = DD.difference(self.shift, shift)[:, self.terms.n_numeric :]
+        return self.sums.changed(self.terms.shifting(self.shift, shift), target_offsets)
+
+    def _dense_arranged(self, terms: Terms) -> Gram:
+        """Return moments whose dense part is in the order of other terms."""
+        if terms.schema == self.terms.schema and terms.spec == self.terms.spec:
+            return self
+        columns, inputs = packed_positions(terms, self.terms)
+        dense, targets = np.split(columns, [terms.n_dense])
+        return Gram(
+            terms=terms,
+            shift=self.shift[inputs],
+            sums=self.sums.select(dense, targets - self.terms.n_dense),
+            epsilon=self.epsilon[inputs[: terms.n_numeric]],
+            n_rows=self.n_rows,
+            n_dropped=self.n_dropped,
+        )
 
     def _add_checked(self, segment: Chunk, sample: bool) -> Gram:
         """Add a segment with the fast tile if the total proves to bear that."""
@@ -159,10 +232,14 @@ class Gram:
         total = self._add_segment(segment, precise, sample)
         if total.is_well_conditioned or is_too_short_to_pass:
             return total
-        margin = conditioning.margin(total.sums, terms) if total.n_rows >= terms.n_dense else 0.0
+        margin = 0.0
+        if total.n_rows >= terms.n_dense:
+            margin = conditioning.margin(total.expanded(), terms)
+        sums = total.sums
         if margin < 1 and not precise:
-            total = self._add_segment(segment, precise=True, sample=sample)
-        return dataclasses.replace(total, margin=margin)
+            earlier = self._sums_about(total.shift) if self.n_rows else None
+            sums, _ = add_products(segment, terms, total.shift, True, earlier)
+        return dataclasses.replace(total, sums=sums, margin=margin)
 
     def _add_segment(self, segment: Chunk, precise: bool, sample: bool) -> Gram:
         """Add a segment, about a shift that proves to be near the mean of the new total."""
@@ -173,41 +250,50 @@ class Gram:
             shift = choose_shift(terms, shift, guess, strictness=2)
         epsilon = np.maximum(self.epsilon, segment.epsilon)
         for _ in range(SHIFT_ATTEMPTS):
-            base = self.rebased(shift)
-            earlier = base.sums if self.n_rows else None
+            earlier = self._sums_about(shift) if self.n_rows else None
             sums, n_added = add_products(segment, terms, shift, precise, earlier)
             squares = sums.squares()
             if np.count_nonzero(squares < LARGEST_SUM) < len(squares):
-                names = [segment.weight_name, *terms.names[1:], *terms.schema.targets]
+                names = [segment.weight_name, *terms.dense_names[1:], *terms.schema.targets]
                 segment.refuse(f"column {names[np.argmin(squares < LARGEST_SUM)]!r}: {TOO_LARGE}")
-            margin = base.margin
-            if margin is not None and base.is_well_conditioned:
-                margin = conditioning.inherited_margin(margin, base.sums.squares(), squares)
-            total = Gram(terms, shift, sums, epsilon, self.n_rows + n_added, self.n_dropped, margin)
+            margin = self.margin if earlier is self.sums else None
+            if margin is not None and self.is_well_conditioned:
+                margin = conditioning.inherited_margin(margin, self.sums.squares(), squares)
+            n_rows = self.n_rows + n_added
+            total = Gram(terms, shift, sums, epsilon, n_rows, self.n_dropped, margin, self.levels)
             shift = choose_shift(terms, shift, total.inputs())
             if shift is total.shift:
                 break
+        if self.levels:
+            self.levels.add_rows(segment, terms, total.shift)
+            if not precise:
+                blocks.take_ones_from_levels(total.sums, self.levels)
         return total
 
-    def _aligned_with(self, other: Gram) -> tuple[Gram, Gram]:
-        mine = self.terms
-        theirs = other.terms
-        mine.spec.require_same(theirs.spec)
-        if mine.schema == theirs.schema and mine.levels == theirs.levels:
-            return self, other
-        renamed = Terms(theirs.schema.renamed_like(mine.schema), mine.spec, theirs.levels)
-        terms = mine.merge(theirs)
-        return self.arranged(terms), dataclasses.replace(other, terms=renamed).arranged(terms)
+    def _renamed_like(self, terms: Terms) -> Gram:
+        """Return these moments with the names of other terms, wherever they match by position."""
+        terms.spec.require_same(self.terms.spec)
+        if terms.schema == self.terms.schema:
+            return self
+        renamed = Terms(
+            self.terms.schema.renamed_like(terms.schema), terms.spec, self.terms.categories
+        )
+        levels = copy.copy(self.levels)
+        if levels:
+            levels.terms = renamed
+        return dataclasses.replace(self, terms=renamed, levels=levels)
 
 
 def accumulate_gram(source: Source, spec: TermSpec, start: Gram | None = None) -> Gram | None:
     """Return `start` with the source's rows added, or None if there are no chunks at all."""
-    if start:
-        start.terms.spec.require_same(spec)
-    return source.accumulate(lambda schema: Gram.empty(Terms(schema, spec)), start)
+    return source.accumulate(lambda schema: Gram.empty(Terms(schema, spec)), start and start.copy())
 
 
-def require_room(terms: Terms, n_states: int = 1) -> None:
-    """Refuse, before anything large is built, a model whose moments would not fit in memory."""
-    n_sums = terms.n_coef * (terms.n_coef + terms.n_targets)
-    terms.require_room((COPIES + n_states - 1) * 16 * n_sums)
+def require_room(terms: Terms, n_states: int = 1, n_levels: int = 0) -> None:
+    """Refuse, before anything large is built, moments that would not fit in memory.
+
+    `n_levels` are to join the dense terms in whole matrices.
+    """
+    size = terms.n_dense + n_levels
+    n_bytes = (COPIES + n_states - 1) * 16 * size * (size + terms.n_targets)
+    terms.require_room(n_bytes + n_states * bytes_needed(terms) if terms.factors else n_bytes)

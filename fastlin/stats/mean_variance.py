@@ -75,7 +75,7 @@ class MeanVariance(NamedTuple):
 
 def of_terms(chunk: Chunk, terms: Terms, shift: Floats) -> MeanVariance:
     """Return the statistics of the shifted monomials, without the ones, and of the targets."""
-    packer = Packer(chunk, terms, shift)
+    packer = Packer(chunk, terms, shift, factors=False)
 
     def task(slices: threads.Slices) -> Floats:
         args = packer.args()
@@ -87,7 +87,7 @@ def of_terms(chunk: Chunk, terms: Terms, shift: Floats) -> MeanVariance:
     parts = threads.share(task, packer.rows, tuning.sum_row_cost(packer.n_packed), data=True)
     if not all(np.isfinite(part).all() for part in parts):
         is_finite = np.isfinite(np.concatenate(parts)).all(axis=0)
-        names = [*terms.names[1 : terms.n_dense], *terms.schema.targets]
+        names = [*terms.dense_names[1:], *terms.schema.targets]
         chunk.refuse(f"column {names[is_finite.argmin()]!r}: {TOO_LARGE}")
     return functools.reduce(MeanVariance.merge, map(MeanVariance.of, parts))
 

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,42 +9,30 @@ from fastlin.design.packer import Packer, round_up
 from fastlin.design.terms import Terms
 from fastlin.kernels import tuning
 from fastlin.kernels.gram.accumulate import accumulate
-from fastlin.kernels.gram.levels import reduce_levels
 from fastlin.kernels.gram.reduce import reduce_sums
 from fastlin.kernels.jit import Floats
 from fastlin.kernels.outer_tiles import OUTER_WIDTH
 from fastlin.kernels.tiles import STRIP
-from fastlin.linalg.double_double import DD
 from fastlin.runtime import threads
 from fastlin.runtime.memory import PAGE_CELLS
 from fastlin.sources.chunk import Chunk
 from fastlin.stats.schedule import fetches, schedule
 from fastlin.stats.sums import Sums
 
-
-class LevelTables(NamedTuple):
-    """One thread's sums for the indicators. `kernels.gram.levels` describes them."""
-
-    dense: Floats
-    pairs: Floats
-
-
-_NO_TABLES = LevelTables(np.zeros((0, 0, 0)), np.zeros((0, 0, 0)))
 _NO_ROOM = np.zeros((0, 0))
 
 
 def add_products(
     chunk: Chunk, terms: Terms, shift: Floats, precise: bool, earlier: Sums | None
 ) -> tuple[Sums, int]:
-    """Return the earlier sums plus the chunk's, and the number of its rows of positive weight."""
+    """Return the dense terms' earlier sums plus the chunk's, and its rows of positive weight."""
     n_dense = terms.n_dense
     n_packed = terms.n_packed
     block = tuning.NARROW_GRAM_BLOCK if n_packed <= tuning.NARROW_TERMS else tuning.GRAM_BLOCK
-    packer = Packer(chunk, terms, shift, block)
+    packer = Packer(chunk, terms, shift, block, factors=False)
     cost = tuning.gram_row_cost(n_dense, terms.n_targets)
     if precise:
         cost *= tuning.PRECISE_FACTOR
-    cost += tuning.scatter_row_cost(n_packed, len(terms.levels))
     parts, n_shares = _split(packer, terms, cost)
     shares = [schedule(n_dense, n_packed, precise, share, n_shares) for share in range(n_shares)]
     ahead = fetches(packer, shares[0].n_tiles)
@@ -55,7 +42,6 @@ def add_products(
     strip_cells = padded * 2 * STRIP
     spacing = -(-PAGE_CELLS // strip_cells) if len(parts) > 1 else 0  # strips that fill a page
     strips = packer.zeros(len(parts), n_strips + spacing, padded, 2 * STRIP)
-    tables = [_level_tables(terms) for _ in parts]
 
     def task(part: int, share: int, slices: threads.Slices) -> int:
         args = packer.args()
@@ -63,10 +49,10 @@ def add_products(
         has_outer_tiles = n_packed > tuning.LEAST_OUTER_TERMS
         transposed = packer.zeros(block, OUTER_WIDTH) if has_outer_tiles else _NO_ROOM
         plan = shares[share].runs, ahead, precise
-        out = strips[part, :n_strips], *(tables[part] if share == 0 else _NO_TABLES)
+        out = strips[part, :n_strips]
         n_rows = 0
         for first, last in slices:
-            n_rows += accumulate(args, first, last, *plan, norms, transposed, *out)
+            n_rows += accumulate(args, first, last, *plan, norms, transposed, out)
         return n_rows if share == 0 else 0
 
     jobs = list(itertools.product(range(len(parts)), range(n_shares)))
@@ -77,10 +63,8 @@ def add_products(
         progress_rows=len(packer.rows),
         unit=packer.block,
     )
-    total = earlier.copy() if earlier else Sums.zeros(terms.n_coef, terms.n_targets)
+    total = earlier.copy() if earlier else Sums.zeros(n_dense, terms.n_targets)
     _add_strips(strips, terms, total)
-    if terms.levels:
-        _add_levels(tables, terms, total)
     return total, sum(counts)
 
 
@@ -90,12 +74,10 @@ def _split(packer: Packer, terms: Terms, row_cost: float) -> tuple[list[range], 
     A part has sums of its own, which pay only if they are small or it has many rows.
     """
     n_rows = len(packer.rows)
-    n_columns = terms.n_coef + terms.n_targets
-    tables_cost = tuning.level_table_cost(terms.n_coef - terms.n_dense, n_columns)
-    n_threads = threads.worthwhile(row_cost * n_rows - tables_cost)
+    n_threads = threads.worthwhile(row_cost * n_rows)
     if n_threads == 1:
         return [packer.rows], 1
-    affordable = tuning.THREAD_SUMS_BYTES // (16 * terms.n_coef * n_columns)
+    affordable = tuning.THREAD_SUMS_BYTES // (16 * terms.n_dense * terms.n_packed)
     long_enough = n_rows // max(packer.block, 4 * terms.n_dense)
     parts = threads.divide(packer.rows, max(1, min(n_threads, affordable, long_enough)))
     return parts, max(1, min(n_threads // len(parts), terms.n_dense // tuning.LEAST_SHARED_TERMS))
@@ -106,29 +88,3 @@ def _add_strips(strips: Floats, terms: Terms, total: Sums) -> None:
     n_shares = threads.worthwhile(cost)
     operands = strips, terms.n_dense, total.xtx.parts, total.xty.parts, total.yty.parts, n_shares
     threads.each(reduce_sums, operands, range(n_shares), cost / n_shares)
-
-
-def _level_tables(terms: Terms) -> LevelTables:
-    if not terms.levels:
-        return _NO_TABLES
-    counts = [len(levels) for levels in terms.levels.values()]
-    return LevelTables(
-        dense=np.zeros((sum(counts), terms.n_packed, 2)),
-        pairs=np.zeros((sum(counts[1:]), sum(counts[:-1]), 2)),
-    )
-
-
-def _add_levels(tables: list[LevelTables], terms: Terms, total: Sums) -> None:
-    xtx = total.xtx
-    xty = total.xty
-    n_dense = terms.n_dense
-    for dense, pairs in tables:
-        reduce_levels(dense, pairs, n_dense, xtx.parts, xty.parts)
-    # A column's indicators add up to the ones. Taking those from them keeps that exact.
-    n_first = len(next(iter(terms.levels.values())))
-    first_column = slice(n_dense, n_dense + n_first)
-    ones = DD.of(np.ones(n_first))
-    with_ones = ones @ xtx[first_column, :n_dense]
-    xtx[:1, :n_dense] = with_ones
-    xtx[:n_dense, :1] = with_ones.T
-    xty[:, :1] = (ones @ xty[:, first_column].T).T

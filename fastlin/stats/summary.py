@@ -21,6 +21,7 @@ class DataSummary:
 
     terms: Terms
     inputs: MeanVariance  # of the numeric features and the targets
+    factor_squares: Floats  # each factor's weighted sum of squares, over all its levels
     n_rows: int = 0  # of positive weight
     n_dropped: int = 0
 
@@ -28,13 +29,15 @@ class DataSummary:
     def empty(terms: Terms) -> DataSummary:
         """Return the summary of no rows."""
         terms.require_room(tuning.DESCENT_BYTES_PER_TERM * terms.n_coef * terms.n_targets)
-        return DataSummary(terms, MeanVariance.empty(terms.n_inputs))
+        return DataSummary(terms, MeanVariance.empty(terms.n_inputs), np.zeros(len(terms.factors)))
 
     def update_counts(self, chunk: Chunk) -> DataSummary:
         """Return the summary with a chunk's levels and counts added, without reading `X`."""
+        terms = self.terms.covering(chunk)
         return DataSummary(
-            terms=self.terms.covering(chunk),
+            terms=terms,
             inputs=self.inputs,
+            factor_squares=self.factor_squares + factor_squares(chunk, terms),
             n_rows=self.n_rows + len(chunk.with_weight().rows),
             n_dropped=self.n_dropped + chunk.n_dropped,
         )
@@ -50,9 +53,29 @@ class DataSummary:
         return DataSummary(
             terms=self.terms.merge(other.terms),
             inputs=self.inputs.merge(other.inputs),
+            factor_squares=self.factor_squares + other.factor_squares,
             n_rows=self.n_rows + other.n_rows,
             n_dropped=self.n_dropped + other.n_dropped,
         )
+
+    def even_level_squares(self) -> Floats:
+        """Return the mean square of each level's term, if each factor's levels were alike."""
+        sizes = [len(span) for span in self.terms.spans]
+        of_factors = np.where(
+            self.factor_squares > 0, self.factor_squares / self.inputs.weight, 1.0
+        )
+        return (of_factors / np.maximum(sizes, 1)).repeat(sizes)
+
+
+def factor_squares(chunk: Chunk, terms: Terms) -> Floats:
+    """Return each factor's weighted sum of squares on the rows in use."""
+    if not terms.factors:
+        return np.zeros(0)
+    indicators = terms.indicators(chunk)
+    indicators.require_finite(chunk)
+    weights = chunk.weights()
+    squares = (1.0 if each is None else chunk.in_use(each) ** 2 for each in indicators.values)
+    return np.array([(weights * each).sum() for each in squares])
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,12 +49,9 @@ class Sums:
         return Sums(terms.of_moments(self.xtx), terms.of_terms(xty), yty)
 
     def select(self, terms: Ints, targets: Ints) -> Sums:
-        """Return the sums of some terms and targets. A term of -1 is a new one, with no rows."""
-        xtx = self.xtx.submatrix(terms)
+        """Return the sums of some terms and targets."""
         xty = DD(self.xty.parts.take(targets, 1).take(terms, 2))
-        is_new = terms < 0
-        xtx.parts[:, is_new] = xtx.parts[:, :, is_new] = xty.parts[:, :, is_new] = 0.0
-        return Sums(xtx, xty, self.yty[targets])
+        return Sums(self.xtx.submatrix(terms), xty, self.yty[targets])
 
     def rss(self, coef: DD, targets: Ints) -> DD:
         """Return the sum of squared residuals of each row of coefficients, on its own target.
@@ -69,10 +66,15 @@ class Sums:
             sizes = yty + (coef.hi**2 * self.xtx.hi.diagonal()).sum(axis=1)
             if (rough > LEAST_SHARE * sizes).all():
                 return DD.of(rough[:, None])
-        rss = self.yty[targets] + (coef @ self.xtx - self.xty[targets] * 2.0).dots(coef)
-        return DD(rss.parts * (rss.hi > 0))
+        return rss_of(coef, coef @ self.xtx, self.xty[targets], self.yty[targets])
 
     def tss(self) -> DD:
         """Return each target's sum of squares about its mean."""
         totals = self.xty[:, :1]
         return self.yty - totals / self.xtx[:1, :1] * totals
+
+
+def rss_of(coef: DD, times_xtx: DD, xty: DD, yty: DD) -> DD:
+    """Return each row's sum of squared residuals, given `coef @ X'WX` and its target's sums."""
+    rss = yty + (times_xtx - xty * 2.0).dots(coef)
+    return DD(rss.parts * (rss.hi > 0))

@@ -1,4 +1,4 @@
-"""The container: an uncompressed `.npz` of float64 arrays, with a JSON header."""
+"""The container: an uncompressed `.npz` of float64 and int32 arrays, with a JSON header."""
 
 import json
 import math
@@ -8,16 +8,16 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlin.errors import DataError
-from fastlin.kernels.jit import Floats
 from fastlin.storage.atomic import PathLike, replacing
 
 T = TypeVar("T")
 Header = dict[str, Any]  # or a record within it
-Arrays = dict[str, Floats]
-ArrayReader = Callable[..., Floats]  # takes an array's name, and then its shape
-VERSION = 1
+Arrays = dict[str, NDArray[Any]]
+ArrayReader = Callable[..., NDArray[Any]]  # takes an array's name, its shape, and perhaps `dtype`
+VERSION = 2
 HEADER = "fastlin.json"
 # What a damaged archive, or a header of the wrong shape, makes the libraries and decoders raise.
 _DAMAGE = (
@@ -48,17 +48,18 @@ class Archive:
             raise ValueError("it declares more data than it holds")
         self.header: Header = json.loads(file.read(HEADER))
 
-    def array(self, name: str, *shape: int) -> Floats:
+    def array(self, name: str, *shape: int, dtype: str = "f8") -> NDArray[Any]:
         """Return an array, after checking its declared size against the file's."""
         member = self.file.getinfo(f"{name}.npy")
         with self.file.open(member) as stream:
             np.lib.format.read_magic(stream)
             declared = np.lib.format.read_array_header_1_0(stream)
-            n_bytes = stream.tell() + 8 * math.prod(shape)
-            if declared != (shape, False, np.dtype("<f8")) or member.file_size != n_bytes:
+            stored = np.dtype("<" + dtype)
+            n_bytes = stream.tell() + stored.itemsize * math.prod(shape)
+            if declared != (shape, False, stored) or member.file_size != n_bytes:
                 raise ValueError(f"{name} does not have the size that the header implies")
             # The read checks the CRC.
-            return np.frombuffer(stream.read(), "<f8").astype(np.float64).reshape(shape)
+            return np.frombuffer(stream.read(), stored).astype(dtype).reshape(shape)
 
 
 def write(path: PathLike, header: Header, arrays: Arrays) -> None:
@@ -68,7 +69,8 @@ def write(path: PathLike, header: Header, arrays: Arrays) -> None:
         archive.writestr(zipfile.ZipInfo(HEADER), text)
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as stream:
-                np.lib.format.write_array(stream, np.ascontiguousarray(array, "<f8"), (1, 0))
+                stored = np.ascontiguousarray(array, "<i4" if array.dtype.kind == "i" else "<f8")
+                np.lib.format.write_array(stream, stored, (1, 0))
 
 
 def read(path: PathLike, decode: Callable[[Archive], T]) -> T:

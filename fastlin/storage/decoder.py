@@ -1,35 +1,39 @@
-"""Reading format 1. Kernels trust shapes, so each array is read in the one its terms imply."""
+"""Reading format 2. Kernels trust shapes, so each array is read in the one its terms imply."""
 
 from typing import Any
 
 import numpy as np
 
-from fastlin.design.levels import Levels
-from fastlin.design.polynomial import MAX_DEGREE, TermSpec
 from fastlin.design.terms import Terms
+from fastlin.kernels.jit import Floats
+from fastlin.kernels.linalg.sparse import CSR
 from fastlin.linalg.double_double import DD
+from fastlin.linalg.sparse import NO_VALUES, Sparse, SparseSum
 from fastlin.model.fitted import FittedModel, Search, SumsOfSquares
 from fastlin.model.objective import Objective
 from fastlin.model.penalty import L2Penalty
 from fastlin.selection.folds import Folds
 from fastlin.selection.grid import Grid
 from fastlin.solvers.descent.state import Descent
-from fastlin.sources.schema import Label, Schema
 from fastlin.stats.gram import Gram
+from fastlin.stats.level_sums import LevelSums
 from fastlin.stats.mean_variance import MeanVariance
 from fastlin.stats.summary import DataSummary
 from fastlin.stats.sums import Sums
 from fastlin.storage.archive import ArrayReader, Header
 from fastlin.storage.encoder import SavedState
+from fastlin.storage.terms import decode_terms
 
 
 class Decoder:
     """The inverse of `Encoder`."""
 
-    def __init__(self, read_array: ArrayReader) -> None:
+    def __init__(self, terms: list[Header], read_array: ArrayReader) -> None:
         self.array = read_array
+        self.terms = list(map(decode_terms, terms))
+        if any(each.schema != self.terms[0].schema for each in self.terms):
+            raise ValueError("its parts do not have the same columns")
         self._grams: dict[str, Gram] = {}
-        self._schema: Schema | None = None
 
     def state(self, record: Header) -> SavedState:
         """Decode what a fit continues from."""
@@ -39,25 +43,27 @@ class Decoder:
 
     def model(self, record: Header, n_rows: int, n_dropped: int) -> FittedModel:
         """Decode a fitted model."""
-        terms = self._terms(record["terms"])
+        terms = self.terms[record["terms"]]
         measured = None
         if record["has_training"]:
             measured = SumsOfSquares(*self.array("model.training", 3, terms.n_targets))
-        if not set(record["references"]) <= set(terms.levels):
-            raise ValueError("a column with a reference level is not categorical")
+        references = np.array(record["references"], np.int64).reshape(-1)
+        if not ((terms.n_dense <= references) & (references < terms.n_coef)).all():
+            raise ValueError("a reference is not a level")
         return FittedModel(
             objective=_objective(record),
             terms=terms,
             shift=self.array("model.shift", terms.n_inputs),
             coef=DD.of(self.array("model.coef", terms.n_targets, terms.n_coef)),
             raw=self.array("model.raw", terms.n_targets, terms.n_coef),
-            references=tuple(record["references"]),
+            references=references,
             n_rows=int(n_rows),
             n_dropped=int(n_dropped),
             gram=self.gram(record["moments"]) if record["moments"] else None,
             measured=measured,
             rank=None if record["rank"] is None else int(record["rank"]),
             search=self._search(record["search"]) if record["search"] else None,
+            within_tss=self.array("model.within", terms.n_targets) if terms.absorbed else None,
         )
 
     def problem(self, record: Header) -> Objective | Grid:
@@ -74,31 +80,53 @@ class Decoder:
     def gram(self, record: Header) -> Gram:
         """Decode moments."""
         name = record["name"]
-        terms = self._terms(record["terms"])
+        terms = self.terms[record["terms"]]
         if name not in self._grams:
+            shift = self.array(f"{name}.shift", terms.n_inputs)
             self._grams[name] = Gram(
                 terms=terms,
-                shift=self.array(f"{name}.shift", terms.n_inputs),
-                sums=self._sums(f"{name}.sums", terms),
+                shift=shift,
+                sums=Sums(
+                    xtx=DD(self.array(f"{name}.xtx", 2, terms.n_dense, terms.n_dense)),
+                    xty=DD(self.array(f"{name}.xty", 2, terms.n_targets, terms.n_dense)),
+                    yty=DD(self.array(f"{name}.yty", 2, terms.n_targets, 1)),
+                ),
                 epsilon=self.array(f"{name}.epsilon", terms.n_numeric),
                 n_rows=int(record["n_rows"]),
                 n_dropped=int(record["n_dropped"]),
-                margin=None if record["headroom"] is None else float(record["headroom"]),
+                margin=None if record["margin"] is None else float(record["margin"]),
+                levels=self._levels(record, terms, shift) if terms.factors else None,
             )
         return self._grams[name]
 
-    def _sums(self, name: str, terms: Terms) -> Sums:
-        n_coef = terms.n_coef
-        size = terms.n_coef + terms.n_targets
-        square = DD(self.array(name, 2, size, size))
-        targets = np.arange(n_coef, size)[:, None]
-        return Sums(
-            xtx=square[:n_coef, :n_coef], xty=square[n_coef:, :n_coef], yty=square[targets, targets]
+    def _levels(self, record: Header, terms: Terms, shift: Floats) -> LevelSums:
+        name = record["name"]
+        levels = LevelSums(terms, shift)
+        width = terms.n_packed + 1
+        for f, span in enumerate(terms.spans):
+            levels.table(f)[:, :, :width] = self.array(f"{name}.levels{f}", len(span), 2, width)
+        for k, (pair, stored) in enumerate(zip(levels.pairs, record["pairs"], strict=True)):
+            sizes = [len(terms.spans[f]) for f in pair]
+            levels.pairs[pair] = SparseSum(self._pairs(f"{name}.pairs{k}", stored, *sizes))
+        return levels
+
+    def _pairs(self, name: str, record: Header, n_rows: int, n_columns: int) -> Sparse:
+        is_transposed = bool(record["transposed"])
+        if is_transposed:
+            n_rows, n_columns = n_columns, n_rows
+        counts = self.array(f"{name}.counts", n_rows, dtype="i4")
+        starts = np.append(0, counts.cumsum(dtype=np.int64))
+        columns = self.array(f"{name}.columns", int(starts[-1]), dtype="i4")
+        if (counts < 0).any() or not ((columns >= 0) & (columns < n_columns)).all():
+            raise ValueError("a pair has a level that does not exist")
+        high, *low = self.array(f"{name}.sums", record["n_parts"], len(columns))
+        return Sparse(
+            CSR(starts, columns, high, low[0] if low else NO_VALUES), n_columns, is_transposed
         )
 
     def _folds(self, record: Header) -> Folds:
         return Folds(
-            terms=self._terms(record["terms"]),
+            terms=self.terms[record["terms"]],
             seed=int(record["seed"]),
             n_random=int(record["n_random"]),
             grams={label: self.gram(gram) for label, gram in record["folds"]},
@@ -107,14 +135,17 @@ class Decoder:
         )
 
     def _descent(self, record: Header) -> Descent:
-        terms = self._terms(record["terms"])
+        terms = self.terms[record["terms"]]
         inputs = MeanVariance(
             weight=float(record["weight"]),
             mean=self.array("descent.mean", terms.n_inputs),
             m2=self.array("descent.scatter", terms.n_inputs),
         )
+        factor_squares = self.array("descent.factors", len(terms.factors))
         return Descent(
-            summary=DataSummary(terms, inputs, int(record["n_rows"]), int(record["n_dropped"])),
+            summary=DataSummary(
+                terms, inputs, factor_squares, int(record["n_rows"]), int(record["n_dropped"])
+            ),
             shift=self.array("descent.shift", terms.n_inputs),
             coef=self.array("descent.coef", terms.n_targets, terms.n_coef),
             iterate=self.array("descent.iterate", terms.n_targets, terms.n_coef),
@@ -136,50 +167,7 @@ class Decoder:
             mse_std=self.array("search.mse_std", len(degrees), n_alphas),
         )
 
-    def _terms(self, record: Header) -> Terms:
-        terms = _terms(record)
-        self._schema = self._schema or terms.schema
-        if terms.schema != self._schema:
-            raise ValueError("its parts do not have the same columns")
-        return terms
-
 
 def _objective(record: Header) -> Objective:
     penalty = L2Penalty(tuple(map(float, record["alpha"])), bool(record["standardize"]))
     return Objective(penalty, bool(record["fit_intercept"]))
-
-
-def _terms(record: Header) -> Terms:
-    features = tuple(record["features"])
-    targets = tuple(record["targets"])
-    levels = {name: _levels(record, name) for name in features if name in record["levels"]}
-    degree = record["degree"]
-    listed = [features, targets, *(each.labels for each in levels.values())]
-    are_names = features and targets and all(isinstance(name, str) for name in features + targets)
-    are_distinct = all(len(set(each)) == len(each) for each in listed)
-    is_degree = type(degree) is int and 1 <= degree <= MAX_DEGREE
-    if not (are_names and are_distinct and is_degree and len(levels) == len(record["levels"])):
-        raise ValueError("its columns or degree are not valid")
-    schema = Schema(
-        features=features,
-        targets=targets,
-        named=bool(record["named"]),
-        flat=bool(record["flat"]),
-        categorical={
-            name: each.labels if each.is_declared else None for name, each in levels.items()
-        },
-    )
-    return Terms(schema, TermSpec(degree, bool(record["interaction_only"])), levels)
-
-
-def _levels(record: Header, name: str) -> Levels:
-    return Levels(
-        labels=_labels(record["levels"][name]),
-        order=_labels(record["orders"].get(name, ())),
-        is_declared=name in record["fixed"],
-        unseen=frozenset(_labels(record["unseen"].get(name, ()))),
-    )
-
-
-def _labels(stored: list[Any]) -> tuple[Label, ...]:
-    return tuple(float(label["float"]) if isinstance(label, dict) else label for label in stored)

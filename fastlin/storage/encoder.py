@@ -1,26 +1,20 @@
-"""Writing format 1: states and models as JSON and named arrays. See `docs/saving.md`.
+"""Writing format 2: states and models as JSON and named arrays. See `docs/saving.md`.
 
 Every key is written out here, so that no renaming elsewhere can change the format.
 """
 
-import math
-from collections.abc import Iterable
-from typing import Any
-
 import numpy as np
 
 from fastlin.design.terms import Terms
-from fastlin.kernels.jit import Floats
 from fastlin.model.fitted import FittedModel
 from fastlin.model.objective import Objective
 from fastlin.selection.folds import Folds
 from fastlin.selection.grid import Grid
 from fastlin.solvers.descent.state import Descent
-from fastlin.sources.columns.labels import sort_labels
-from fastlin.sources.schema import Label
 from fastlin.stats.gram import Gram
-from fastlin.stats.sums import Sums
+from fastlin.stats.level_sums import LevelSums
 from fastlin.storage.archive import Arrays, Header
+from fastlin.storage.terms import encode_terms
 
 SavedState = Gram | Folds | Descent  # what `partial_fit` continues from
 
@@ -30,7 +24,9 @@ class Encoder:
 
     def __init__(self) -> None:
         self.arrays: Arrays = {}
+        self.terms: list[Header] = []  # which records refer to by position
         self._grams: dict[int, Header] = {}
+        self._positions: dict[Terms, int] = {}
 
     def state(self, state: SavedState) -> Header:
         """Encode what a fit continues from."""
@@ -47,14 +43,16 @@ class Encoder:
         self.arrays["model.raw"] = model.raw
         if sums:
             self.arrays["model.training"] = np.array([sums.rss, sums.tss, sums.explained])
+        if model.within_tss is not None:
+            self.arrays["model.within"] = model.within_tss
         if search:
             self.arrays["search.alphas"] = search.alphas
             self.arrays["search.mse"] = search.mse
             self.arrays["search.mse_std"] = search.mse_std
         return {
-            "terms": _terms(model.terms),
+            "terms": self._terms(model.terms),
             **self.problem(model.objective),
-            "references": model.references,
+            "references": model.references.tolist(),
             "has_training": sums is not None,
             "rank": model.rank,
             "moments": model.gram and self._gram(model.gram, "model_moments"),
@@ -81,22 +79,45 @@ class Encoder:
         """Encode moments. Those that appear twice are stored once."""
         if id(gram) not in self._grams:
             self.arrays[f"{name}.shift"] = gram.shift
-            self.arrays[f"{name}.sums"] = _square(gram.sums)
+            self.arrays[f"{name}.xtx"] = gram.sums.xtx.parts
+            self.arrays[f"{name}.xty"] = gram.sums.xty.parts
+            self.arrays[f"{name}.yty"] = gram.sums.yty.parts
             self.arrays[f"{name}.epsilon"] = gram.epsilon
             self._grams[id(gram)] = {
                 "kind": "moments",
                 "name": name,
-                "terms": _terms(gram.terms),
+                "terms": self._terms(gram.terms),
                 "n_rows": gram.n_rows,
                 "n_dropped": gram.n_dropped,
-                "headroom": gram.margin,
+                "margin": gram.margin,
+                "pairs": self._levels(gram.levels, name) if gram.levels else [],
             }
         return self._grams[id(gram)]
+
+    def _levels(self, levels: LevelSums, name: str) -> list[Header]:
+        """Store the factors' tables and their pairs of levels, and describe the pairs."""
+        for f in range(len(levels.terms.factors)):
+            self.arrays[f"{name}.levels{f}"] = levels.table(f)[:, :, : levels.terms.n_packed + 1]
+        records = []
+        for k, pair in enumerate(levels.pairs):
+            matrix = levels.between(*pair)
+            starts, columns, high, low = matrix.stored
+            self.arrays[f"{name}.pairs{k}.counts"] = np.diff(starts)
+            self.arrays[f"{name}.pairs{k}.columns"] = columns
+            self.arrays[f"{name}.pairs{k}.sums"] = np.array([high, low]) if len(low) else high[None]
+            records.append({"transposed": matrix.is_transposed, "n_parts": 2 if len(low) else 1})
+        return records
+
+    def _terms(self, terms: Terms) -> int:
+        if terms not in self._positions:
+            self._positions[terms] = len(self.terms)
+            self.terms.append(encode_terms(terms))
+        return self._positions[terms]
 
     def _folds(self, folds: Folds) -> Header:
         return {
             "kind": "folds",
-            "terms": _terms(folds.terms),
+            "terms": self._terms(folds.terms),
             "folds": [
                 [label, self._gram(gram, f"fold{k}")]
                 for k, (label, gram) in enumerate(folds.grams.items())
@@ -111,6 +132,7 @@ class Encoder:
         inputs = descent.summary.inputs
         self.arrays["descent.mean"] = inputs.mean
         self.arrays["descent.scatter"] = inputs.m2
+        self.arrays["descent.factors"] = descent.summary.factor_squares
         self.arrays["descent.losses"] = np.array(descent.losses)
         self.arrays["descent.shift"] = descent.shift
         self.arrays["descent.coef"] = descent.coef
@@ -118,7 +140,7 @@ class Encoder:
         self.arrays["descent.probe"] = descent.probe
         return {
             "kind": "descent",
-            "terms": _terms(descent.terms),
+            "terms": self._terms(descent.terms),
             "weight": inputs.weight,
             "n_losses": len(descent.losses),
             "n_rows": descent.n_rows,
@@ -128,43 +150,3 @@ class Encoder:
             "curvature": descent.curvature,
             "converged": descent.converged,
         }
-
-
-def _square(sums: Sums) -> Floats:
-    """Return the sums as one symmetric matrix, over the terms and then the targets."""
-    n_targets, n_coef = sums.xty.hi.shape
-    targets = np.arange(n_coef, n_coef + n_targets)
-    square = np.zeros((2, n_coef + n_targets, n_coef + n_targets))
-    square[:, :n_coef, :n_coef] = sums.xtx.parts
-    square[:, n_coef:, :n_coef] = sums.xty.parts
-    square[:, :n_coef, n_coef:] = sums.xty.T.parts
-    square[:, targets, targets] = sums.yty.parts[:, :, 0]
-    return square
-
-
-def _terms(terms: Terms) -> Header:
-    levels = terms.levels.items()
-    return {
-        "features": terms.schema.features,
-        "targets": terms.schema.targets,
-        "named": terms.schema.named,
-        "flat": terms.schema.flat,
-        "degree": terms.spec.degree,
-        "interaction_only": terms.spec.interaction_only,
-        "levels": {name: _labels(each) for name, each in levels},
-        "fixed": [name for name, each in levels if each.is_declared],
-        "orders": {
-            name: _labels(each.order)
-            for name, each in levels
-            if each.order != sort_labels(each.order)
-        },
-        "unseen": {name: _labels(sort_labels(each.unseen)) for name, each in levels if each.unseen},
-    }
-
-
-def _labels(labels: Iterable[Label]) -> list[Any]:
-    """Return labels as JSON holds them, which is not as infinite numbers."""
-    return [
-        {"float": repr(label)} if isinstance(label, float) and math.isinf(label) else label
-        for label in labels
-    ]

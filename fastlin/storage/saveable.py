@@ -21,12 +21,12 @@ class Saveable(abc.ABC):
         """Write a file that `fastlin.load` opens. An old file is replaced whole, or not at all."""
         self._finish()
         encoder = Encoder()
-        public_class = next(kind for kind in type(self).__mro__ if kind.__module__ == "fastlin")
         header = {
             "version": VERSION,
-            "class": public_class.__name__,
+            "class": self._public_class().__name__,
             "parameters": self._saved_parameters(),
             **self._encode(encoder),
+            "terms": encoder.terms,
         }
         archive.write(path, header, encoder.arrays)
 
@@ -34,20 +34,27 @@ class Saveable(abc.ABC):
         attributes = dict(vars(self))
         if attributes.pop("_learnt", None):
             encoder = Encoder()
-            header = {"version": VERSION, **self._encode(encoder)}
+            header = {"version": VERSION, **self._encode(encoder), "terms": encoder.terms}
             attributes["record"] = {"header": header, "arrays": encoder.arrays}
         return attributes
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        attributes = migrations.upgrade_pickle(attributes)
+        attributes = migrations.upgrade_pickle(attributes, self._public_class())
         record = attributes.pop("record", None)
         vars(self).update(attributes)
         if record:
-            header = migrations.upgrade(record["header"])
-            self._restore(header, lambda name, *_: np.array(record["arrays"][name]))
+
+            def read_array(name: str, *_: int, dtype: str = "f8") -> Any:
+                return np.array(record["arrays"][name], dtype)
+
+            self._restore(*migrations.upgrade(record["header"], read_array))
+
+    @classmethod
+    def _public_class(cls) -> type:
+        return next(kind for kind in cls.__mro__ if kind.__module__ == "fastlin")
 
     def _restore(self, header: Header, read_array: ArrayReader) -> Self:
-        self._learnt = self._decode(header, Decoder(read_array))
+        self._learnt = self._decode(header, Decoder(header["terms"], read_array))
         return self
 
     @abc.abstractmethod

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.kernels.gram.levels import scatter_add
 from fastlin.kernels.jit import (
     IndexTable,
     OutMatrix,
@@ -63,21 +62,17 @@ def accumulate(
     norms: OutVector,
     transposed: OutMatrix,
     sums: OutStack,
-    levels: OutStack,
-    pairs: OutStack,
 ) -> int:
     """Add the rows `first:last` to `sums`, and return how many have a positive weight.
 
-    `stats.schedule` makes `runs` and `fetches`. `levels` and `pairs` are the indicators' tables.
+    `stats.schedule` makes `runs` and `fetches`.
     """
     panel = args.panel
     count = 0
     for top in range(first, last, args.block):
         rows = min(args.block, last - top)
         padded = pack(args, top, rows)
-        count += _weigh(args, padded) if args.weights else rows
-        if len(levels):
-            scatter_add(args, rows, levels, pairs)
+        count += weigh(args, padded) if args.weights else rows
         if precise:
             _measure(args, padded, norms, sums)
         _multiply(panel, padded, top + rows, runs, fetches, precise, norms, transposed, sums)
@@ -134,7 +129,7 @@ def _multiply(
 
 
 @inline
-def _weigh(args: PackArgs, rows: int) -> int:
+def weigh(args: PackArgs, rows: int) -> int:
     """Scale each row by the root of its weight. A negative weight turns into NaN."""
     panel = args.panel
     weights = args.panel[args.weights]

@@ -1,13 +1,15 @@
 """Packing: a block of the user's rows becomes a cache-sized panel of float64 terms.
 
 `panel[0]` is ones. Then come the shifted features, their products, the shifted targets, zeros up
-to a whole strip, and last the weights. Every other kernel reads the panel and nothing else.
+to a whole strip, the values of any interactions, and last the weights. Every other kernel reads the
+panel and the codes, and nothing else.
 """
 
 from typing import NamedTuple
 
 from fastlin.kernels.jit import (
     IndexTable,
+    OutCodeTable,
     OutIndexTable,
     OutIndices,
     OutMatrix,
@@ -23,7 +25,6 @@ LEAD = 32  # listed rows are prefetched up to this many ahead
 SPARE = LEAD + ROW_STEP  # listed rows past a block, that those prefetches may look up
 LINE = 64
 PAGE = 4096
-NO_LEVEL = 0  # the code of a row that sets no indicator
 
 
 class Strided(NamedTuple):
@@ -46,12 +47,20 @@ class Multiplication(NamedTuple):
     right: int
 
 
+class Placed(NamedTuple):
+    """A row of `PackArgs.factors`."""
+
+    first_term: int
+    values: int  # the panel's row of what each row's term equals: the ones, unless it interacts
+
+
 class PackArgs(NamedTuple):
     """Where a chunk's values lie, how to turn them into terms, and one thread's room to do so."""
 
     arrays: OutIndexTable
     order: OutIndices  # the rows to visit, or empty for all of them in turn
-    codes: OutIndexTable  # for each categorical column and row, the term that is 1
+    codes: OutCodeTable  # each row's level in each factor, or `ABSENT`
+    factors: OutIndexTable
     shift: OutVector
     products: OutIndexTable
     n_dense: int  # ones, features and products
@@ -134,6 +143,12 @@ def read(
             slopes=address_of(slopes) + 8 * array.term,
         )
         invoke(array.loader, job)
+
+
+@inline
+def placed(args: PackArgs, factor: int) -> Placed:
+    """Return where a factor's terms and values lie."""
+    return Placed(first_term=args.factors[factor, 0], values=args.factors[factor, 1])
 
 
 @inline

@@ -35,7 +35,7 @@ class AveragedSGD(Stepper):
         squares = inputs.moved(-state.shift).mean_square
         squares[squares <= 1e-30 * inputs.mean**2] = np.inf  # a column that is constant holds still
         variance = terms.powers(squares[: terms.n_numeric])
-        variance[terms.n_dense :] = [1 / len(each) for each in terms.levels.values() for _ in each]
+        variance[terms.n_dense :] = state.summary.even_level_squares()
         penalty = self.objective.penalty.alpha_of(0) / inputs.weight * scale**2
         inverse_variance = 1 / (variance + penalty)
         probe = np.where(state.probe != 0, state.probe, np.sqrt(inverse_variance / terms.n_coef))

@@ -37,7 +37,7 @@ class Judge:
         is_cheap = self._beats_waiting(summary.n_rows, number)
         self.last_epoch = min(number if is_cheap else 3 * number, self.plan.max_epochs)
         # Only plain numeric terms are centred by their shift, as the bound assumes.
-        is_centred = summary.terms.is_linear and not summary.terms.levels
+        is_centred = summary.terms.is_linear and not summary.terms.factors
         if is_centred and self._beats_waiting(ROWS_PER_TERM * summary.terms.n_coef, number):
             bound = sampled_curvature(
                 descent.source, summary, descent.preconditioner.inverse_variance

@@ -12,7 +12,7 @@ from fastlin.kernels.jit import Floats
 from fastlin.linalg.cholesky import Cholesky
 from fastlin.linalg.double_double import DD
 from fastlin.model.objective import Objective
-from fastlin.solvers.normal import NormalEquations
+from fastlin.solvers.equations import NormalEquations
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.source import Source, require_rows
 from fastlin.stats.conditioning import LEAST_EIGENVALUE
@@ -79,5 +79,5 @@ def exact_optimum(
         coef = equations.solve(equations.factor(alpha), targets).hi
     except DataError:
         return None
-    rss = gram.sums.rss(DD.of(coef), targets).hi[:, 0]
+    rss = gram.rss(DD.of(coef), targets).hi[:, 0]
     return Optimum(coef, rss, alpha * equations.norm.squared(coef))

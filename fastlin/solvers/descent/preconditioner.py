@@ -61,6 +61,11 @@ def _variances(source: Source, summary: DataSummary, means: Floats) -> Floats:
         empty = MonomialSummary.empty(terms, inputs.mean)
         monomials = (source.accumulate(lambda _: empty) or empty).stats
     variance = means * (1 - means)  # which is right for the indicators
+    for factor, span in zip(terms.factors, terms.spans, strict=True):
+        if factor.numeric:
+            own = slice(span.start, span.stop)
+            even = summary.even_level_squares()[span.start - terms.n_dense :][: len(span)]
+            variance[own] = even + means[own] ** 2
     variance[1 : terms.n_dense] = monomials.variance[: terms.n_dense - 1]
     # A term is constant if it varies by no more than its rounding. It matters only where it has to
     # stand in for the intercept, so it is made cheap to move.

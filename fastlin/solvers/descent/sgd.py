@@ -14,6 +14,7 @@ from fastlin.solvers.descent.state import Descent
 from fastlin.solvers.descent.stepper import Stepper
 from fastlin.sources.chunk import Chunk
 from fastlin.stats import mean_variance
+from fastlin.stats.summary import factor_squares
 
 TRACE_ROWS = 256  # sampled from each chunk, in case a rate has to be suggested
 
@@ -61,7 +62,8 @@ class SGD(Stepper):
         scales = self.work.inverse_variance
         stats = mean_variance.of_terms(sample, terms, self.state.shift)
         of_monomials = (stats.mean_square[: terms.n_dense - 1] * scales[1 : terms.n_dense]).sum()
-        of_row = (1 + of_monomials + len(terms.levels)) * stats.weight / len(sample.rows)
+        of_factors = factor_squares(sample, terms).sum() / (stats.weight or 1.0)
+        of_row = (1 + of_monomials + of_factors) * stats.weight / len(sample.rows)
         return of_row + (self.work.penalty * scales).max()
 
     def _centres(self) -> tuple[bool, bool]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastlin.design.terms import Terms
+from fastlin.design.terms import NO_TERMS, Terms
 from fastlin.kernels.jit import Floats
 from fastlin.linalg.double_double import DD
 from fastlin.model.fitted import FittedModel, SumsOfSquares, raw_coefficients
@@ -111,14 +111,18 @@ class Descent:
         terms = self.terms
         coef = self.coef.copy()
         references = objective.references(terms)
-        constant = [0]
-        if references and not objective.fit_intercept:
-            constant = list(next(iter(terms.indicators.values())).values())
-        for name in references:
-            levels = list(terms.indicators[name].values())
-            of_reference = coef[:, levels[:1]]
-            coef[:, constant] += of_reference
-            coef[:, levels] -= of_reference
+        # The terms of an interaction are all kept, as they have no constant to move into.
+        spans = [
+            span
+            for each, span in zip(terms.factors, terms.spans, strict=True)
+            if not each.is_interaction
+        ]
+        references = references[references < spans[-1].stop] if spans else NO_TERMS
+        constant = range(1) if objective.fit_intercept or not spans else spans[0]
+        for span, reference in zip(spans[::-1], references[::-1], strict=False):
+            of_reference = coef[:, [reference]]
+            coef[:, constant.start : constant.stop] += of_reference
+            coef[:, span.start : span.stop] -= of_reference
         return FittedModel(
             objective=objective,
             terms=terms,
@@ -136,5 +140,9 @@ def with_more_levels(rows: Floats, old: Terms, new: Terms) -> Floats:
     """Return rows of coefficients over terms with more levels, which start at zero."""
     if new is old:
         return rows[:, : new.n_coef]
-    positions = new.positions_in(old)
-    return np.where(positions >= 0, rows[:, positions], 0.0)
+    moved = np.zeros((len(rows), new.n_coef))
+    moved[:, : new.n_dense] = rows[:, : new.n_dense]
+    for factor, before, after in zip(new.factors, old.spans, new.spans, strict=True):
+        codes = factor.codes_in(old.categories, new.categories)
+        moved[:, after.start + codes] = rows[:, before.start : before.stop]
+    return moved

@@ -1,58 +1,104 @@
-"""A column as labels: the levels of a categorical feature, or folds, or clusters."""
+"""A column as labels: the levels of a categorical feature, or folds, or clusters.
 
-import functools
-import graphlib
+Integers and plain text stay where they are. Only other labels go through Python, once for each.
+"""
+
 import itertools
 from typing import Any
 
 import numpy as np
 
+from fastlin.kernels import tuning
+from fastlin.kernels.labels import IN_DOUBT, TEXT, classify_texts
+from fastlin.runtime import threads
 from fastlin.sources.chunk import Array, Encoded
 from fastlin.sources.columns.canonical import canonical
-from fastlin.sources.columns.column import Column, is_arrow, pieces, plain
+from fastlin.sources.columns.column import Column, is_arrow, is_text, pieces, plain, unwrapped
 from fastlin.sources.columns.missing import MissingValues
-from fastlin.sources.schema import Label
-
-Order = tuple[Label, ...]  # empty for the default, which is sorted
-
-
-def as_labels(column: Column, missing: MissingValues, *, keep_order: bool = False) -> Encoded:
-    """Return a column as indices into its distinct labels."""
-    if type(column) is np.ndarray and column.dtype.kind in "iu" and _is_dense(column):
-        indices, labels = _encode_range(column)
-        order: Order = ()
-    else:
-        encoded = _dictionary_encoded(column if is_arrow(column) else to_arrow(column))
-        indices, labels = _encode_dictionary(encoded)
-        order = _order(encoded) if keep_order and encoded.type.ordered else ()
-    is_missing = [label is None or missing.includes(label) for label in labels]
-    if any(is_missing):
-        indices = np.where(np.array(is_missing)[indices], -1, indices)
-    return Encoded(indices, labels, order)
+from fastlin.sources.columns.numbers import EXACT_INTEGERS
+from fastlin.sources.columns.orders import merge_orders
+from fastlin.sources.labels import NO_LABELS, Labels, hashes
 
 
-def sort_labels(labels: Any) -> tuple[Label, ...]:
-    """Return labels in the default order: numbers by value, and then text."""
-    return tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
+class LabelReader:
+    """Reads one column, window by window. Windows that share a dictionary convert it once."""
 
+    def __init__(self, missing: MissingValues, *, keep_order: bool) -> None:
+        self.missing = missing
+        self.keep_order = keep_order
+        self.latest: tuple[_Shared, Encoded] | None = None
 
-def merge_orders(first: Order, second: Order) -> Order:
-    """Return an order for the levels of two parts of a column. The first settles any conflict."""
-    if first == second or set(first) >= set(second):
-        return first
-    if set(first) <= set(second):
-        return second
-    union = tuple(dict.fromkeys(first + second))
-    # Parts that were made categorical one by one have each sorted their own labels as text.
-    if all(list(part) == sorted(part, key=str) for part in (first, second)):
-        return tuple(sorted(union, key=str))
-    predecessors = graphlib.TopologicalSorter[Label](dict.fromkeys(union, ()))
-    for before, after in (*itertools.pairwise(first), *itertools.pairwise(second)):
-        predecessors.add(after, before)
-    try:
-        return tuple(predecessors.static_order())
-    except graphlib.CycleError:
-        return union
+    def read(self, column: Column) -> Encoded:
+        """Return some rows as canonical labels."""
+        column = unwrapped(column)
+        if type(column) is np.ndarray and (integers := _as_integers(column)) is not None:
+            return self._integers(integers)
+        import pyarrow as pa
+
+        column = plain(column if is_arrow(column) else to_arrow(column))
+        if not pa.types.is_dictionary(column.type):
+            return self._values(_one_piece(column))
+        runs = itertools.groupby(pieces(column), _Shared)
+        parts = [self._dictionary(shared, list(run), column.type.ordered) for shared, run in runs]
+        return _joined(parts)
+
+    def _dictionary(self, shared: "_Shared", run: list[Column], is_ordered: bool) -> Encoded:
+        if not self.latest or self.latest[0] != shared:
+            values = self._values(plain(shared.values))
+            if self.keep_order and is_ordered:
+                values = values._replace(order=values.present_labels())
+            self.latest = shared, values
+        indices = [_indices(piece) for piece in run]
+        return self.latest[1].take(indices[0] if len(run) == 1 else np.concatenate(indices))
+
+    def _values(self, values: Column) -> Encoded:
+        """Convert an Arrow array that is not a dictionary."""
+        if str(values.type).startswith(("int", "uint", "double")):
+            filled = unwrapped(values.fill_null(0) if values.null_count else values)
+            if type(filled) is np.ndarray and (integers := _as_integers(filled)) is not None:
+                return self._integers(integers).without(_nulls(values))
+        if is_text(values) and not self.missing.labels:
+            return self._texts(values).without(_nulls(values))
+        return self._one_by_one(values)
+
+    def _integers(self, integers: Array) -> Encoded:
+        encoded = Encoded(Labels(integers))
+        numbers = self.missing.numbers
+        codes = [int(each) for each in numbers if abs(each) < 2**63 and each == int(each)]
+        return encoded.without(np.isin(integers, codes) if codes else None)
+
+    def _texts(self, values: Column) -> Encoded:
+        offsets, text = _buffers(values)
+        keys = hashes(offsets, text)
+        kinds = np.empty(len(keys), np.uint8)
+        operands = offsets, text, keys, kinds
+        threads.each(classify_texts, operands, range(len(keys)), tuning.LABEL_COST)
+        if not kinds.any():
+            return Encoded(Labels(keys))
+        doubtful = np.flatnonzero(kinds == IN_DOUBT)
+        if len(doubtful) == len(keys):
+            return self._one_by_one(values)
+        kinds[doubtful] = TEXT
+        labels = Labels(keys, kinds, offsets, text)
+        if not len(doubtful):
+            return Encoded(labels)
+        respelt = self._one_by_one(values.take(doubtful))
+        indices = np.arange(len(keys))
+        indices[doubtful] = _moved(respelt.all_indices(), len(keys))
+        return Encoded(labels + respelt.labels, indices)
+
+    def _one_by_one(self, values: Column) -> Encoded:
+        import pyarrow as pa
+
+        try:
+            encoded = values.dictionary_encode()
+        except pa.ArrowNotImplementedError:  # Arrow cannot hash lists, structs or float16
+            texts = [None if label is None else str(label) for label in _canonical(values)]
+            encoded = pa.array(texts, pa.string()).dictionary_encode()
+        labels = _canonical(plain(encoded.dictionary))
+        is_missing = [label is None or self.missing.includes(label) for label in labels]
+        distinct = Encoded(Labels.of(0 if label is None else label for label in labels))
+        return distinct.without(np.array(is_missing, bool)).take(_indices(encoded))
 
 
 def to_arrow(values: Any) -> Column:
@@ -69,49 +115,6 @@ def to_arrow(values: Any) -> Column:
         return pa.array([None if label is None else str(label) for label in labels], pa.string())
 
 
-def _is_dense(integers: Array) -> bool:
-    return len(integers) > 0 and int(integers.max()) - int(integers.min()) < len(integers) // 8
-
-
-def _encode_range(integers: Array) -> tuple[Array, list[Any]]:
-    """Let integers from a short range be their own indices."""
-    low = integers.min()
-    high = integers.max()
-    offsets = (integers - low).astype(f"u{integers.itemsize}")  # a signed difference may wrap
-    return offsets.astype(np.int64), list(range(int(low), int(high) + 1))
-
-
-def _dictionary_encoded(column: Column) -> Column:
-    import pyarrow as pa
-
-    column = plain(column)
-    try:
-        return column.dictionary_encode()
-    except pa.ArrowNotImplementedError:  # Arrow cannot hash lists, structs or float16
-        texts = [None if label is None else str(label) for label in _labels(column)]
-        return pa.array(texts, pa.string()).dictionary_encode()
-
-
-def _encode_dictionary(encoded: Column) -> tuple[Array, list[Any]]:
-    """Join the pieces of a dictionary column. Pieces that share a dictionary read it once."""
-    import pyarrow as pa
-
-    all_indices = [np.empty(0, np.int64)]
-    labels: list[Any] = []
-    for dictionary, run in itertools.groupby(pieces(encoded), _Shared):
-        given = pa.chunked_array([piece.indices for piece in run])
-        indices = given.cast(pa.int64()).fill_null(-1).to_numpy()
-        values = plain(dictionary.values)
-        if len(values) > len(indices):  # a slice of a long column uses little of it
-            used, compact = np.unique(indices, return_inverse=True)
-            has_gaps = len(used) > 0 and used[0] < 0
-            indices = compact - 1 if has_gaps else compact
-            values = values.take(used[used >= 0])
-        all_indices.append(np.where(indices < 0, -1, indices + len(labels)) if labels else indices)
-        labels += _labels(values)
-    return all_indices[1] if len(all_indices) == 2 else np.concatenate(all_indices), labels
-
-
 class _Shared:
     """A piece's dictionary, which equals another only if both are the same memory."""
 
@@ -124,19 +127,64 @@ class _Shared:
         return isinstance(other, _Shared) and self.memory == other.memory
 
 
-def _labels(values: Column) -> list[Any]:
+def _as_integers(values: Array) -> Array | None:
+    """Return numbers as int64, if they all are such."""
+    if values.dtype.kind in "iu":
+        is_too_large = values.dtype == np.uint64 and values.max(initial=0) >= 2**63
+        return None if is_too_large else values.astype(np.int64, copy=False)
+    if values.dtype != np.float64 or not np.abs(values).max(initial=0) < EXACT_INTEGERS:
+        return None
+    integers = values.astype(np.int64)
+    return integers if (integers == values).all() else None
+
+
+def _one_piece(column: Column) -> Column:
     import pyarrow as pa
 
-    if pa.types.is_integer(values.type):
-        return values.to_pylist()
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    return (column.cast(pa.large_string()) if is_text(column) else column).combine_chunks()
+
+
+def _buffers(texts: Column) -> tuple[Array, Array]:
+    """Return the offsets and bytes of an Arrow array of strings, counted from its first."""
+    if not len(texts):
+        return np.zeros(1, np.int64), np.empty(0, np.uint8)
+    _, offsets, text = texts.buffers()
+    kind = np.int32 if str(texts.type) == "string" else np.int64
+    offsets = np.frombuffer(offsets, kind, texts.offset + len(texts) + 1)[texts.offset :]
+    text = np.frombuffer(text or b"", np.uint8)[offsets[0] : offsets[-1]]
+    return np.subtract(offsets, offsets[0], dtype=np.int64), text
+
+
+def _nulls(values: Column) -> Array | None:
+    return values.is_null().to_numpy(zero_copy_only=False) if values.null_count else None
+
+
+def _indices(encoded: Column) -> Array:
+    indices = encoded.indices.cast("int64")
+    return np.from_dlpack(indices.fill_null(-1) if indices.null_count else indices)
+
+
+def _moved(indices: Array, offset: int) -> Array:
+    return np.where(indices < 0, -1, indices + offset)
+
+
+def _joined(parts: list[Encoded]) -> Encoded:
+    """Concatenate by halves, so that many parts do not copy the first again and again."""
+    if len(parts) < 2:
+        return parts[0] if parts else Encoded(NO_LABELS)
+    head = _joined(parts[: len(parts) // 2])
+    tail = _joined(parts[len(parts) // 2 :])
+    indices = np.concatenate([head.all_indices(), _moved(tail.all_indices(), len(head.labels))])
+    return Encoded(head.labels + tail.labels, indices, merge_orders(head.order, tail.order))
+
+
+def _canonical(values: Column) -> list[Any]:
+    import pyarrow as pa
+
     if pa.types.is_floating(values.type):  # NumPy's scalars know their own precision
         return list(map(canonical, values.to_numpy(zero_copy_only=False)))
     return list(map(canonical, values.to_pylist()))
-
-
-def _order(encoded: Column) -> Order:
-    orders = []
-    for dictionary, _ in itertools.groupby(pieces(encoded), _Shared):
-        labels = dict.fromkeys(_labels(plain(dictionary.values)))
-        orders.append(tuple(label for label in labels if label is not None))
-    return functools.reduce(merge_orders, orders, ())

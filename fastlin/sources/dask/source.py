@@ -22,7 +22,7 @@ from fastlin.sources.place import Place
 from fastlin.sources.reader import Reader
 from fastlin.sources.roles import Request, Roles
 from fastlin.sources.schema import Schema
-from fastlin.sources.source import M, S, Source
+from fastlin.sources.source import M, S, Source, merged
 from fastlin.sources.tables import open_table
 
 FAN_IN = 8  # of the tree of merges
@@ -51,9 +51,7 @@ class _Progress:
     n_read: int = 0
 
     def merge(self, other: _Progress) -> _Progress:
-        states = [state for state in (self.state, other.state) if state is not None]
-        state = functools.reduce(lambda left, right: left.merge(right), states) if states else None
-        return _Progress(state, self.n_read + other.n_read)
+        return _Progress(merged(self.state, other.state), self.n_read + other.n_read)
 
 
 class _Counts(NamedTuple):
@@ -156,7 +154,7 @@ def open_frame(frame: Any, roles: Roles, request: Request) -> DaskSource:
         raise DataError("a Dask array needs no scan: pass it straight to fit")
     wanted = Reader(roles, request).known_names
     if roles.features or (request.schema and request.schema.named and not request.fitting):
-        used = list(dict.fromkeys(filter(None, [*wanted, roles.weight, request.groups])))
+        used = list(dict.fromkeys(filter(None, [*wanted, roles.weight, *request.groups])))
         frame = frame[used] if set(used) <= set(frame.columns) else frame
     return DaskSource(Inputs(frame), Opener(roles, request))
 

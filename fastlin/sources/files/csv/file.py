@@ -52,7 +52,7 @@ class CsvFile:
         head, n_whole = _read_head(stream)
         layout = find_layout(head[:n_whole], [name.strip() for name in known_names], options, place)
         # A name is read without its padding, but the user may have copied it with that.
-        given = [*known_names, *roles.categorical, *roles.exclude, roles.weight, request.groups]
+        given = [*known_names, *roles.categorical, *roles.exclude, roles.weight, *request.groups]
         padded = {name.strip(): name for name in given if name and name != name.strip()}
         self.layout = layout._replace(fields=[padded.get(name, name) for name in layout.fields])
         if not set(known_names) <= set(self.layout.fields):
@@ -104,11 +104,11 @@ class CsvFile:
         )
 
     def _label_column(self, name: str) -> LabelColumn:
-        fitted = self.request.levels or {}
+        fitted = (self.request.levels or {}).get(name)
         return LabelColumn(
             name,
             self.layout,
-            levels=[*(self.roles.categorical.get(name) or ()), *fitted.get(name, ())],
+            levels=[each for each in (self.roles.categorical.get(name), fitted) if each],
             keep_default_na=self.options.keep_default_na,
             allows_gaps=self.roles.drop,
         )

@@ -1,6 +1,6 @@
 """Labels in a CSV file, where `NA` may be a gap or North America."""
 
-from collections.abc import Collection
+from collections.abc import Container
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,7 +22,7 @@ class LabelColumn:
         self,
         name: str,
         layout: Layout,
-        levels: Collection[Label],
+        levels: list[Container[Label]],
         keep_default_na: bool,
         allows_gaps: bool,
     ) -> None:
@@ -30,7 +30,7 @@ class LabelColumn:
         self.allows_gaps = allows_gaps
         self.gaps = set(DEFAULT_NA) - {""} if keep_default_na else set()
         if levels and not _quotes_its_labels(layout, name):
-            self.gaps.difference_update(levels)
+            self.gaps = {gap for gap in self.gaps if not any(gap in each for each in levels)}
 
     def read(self, text: Column, block: Block, parser: Parser, place: Place) -> Column:
         """Return a block's labels, dictionary-encoded, without padding and with null for gaps."""

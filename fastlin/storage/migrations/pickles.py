@@ -1,101 +1,33 @@
-"""Everything that is known of how earlier releases stored things. No other module knows any of it.
+"""Pickles of earlier releases. The private objects in those of 0.1.0 become a format 1 record."""
 
-A stored header passes through `upgrade`, and the state of a pickle through `upgrade_pickle`.
-"""
-
-import ast
 import collections
-import contextlib
 import functools
+import inspect
 import math
 import sys
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from fastlin.errors import DataError
-from fastlin.sources.columns.canonical import canonical
-from fastlin.storage.archive import VERSION, Arrays, Header
-
-# For each old version of the format, the function that returns a header in the next version.
-MIGRATIONS: dict[int, Callable[[Header], Header]] = {}
+from fastlin.storage.archive import Arrays, Header
 
 
-def upgrade(header: Header) -> Header:
-    """Return a header in the current format."""
-    while header["version"] in MIGRATIONS:
-        header = MIGRATIONS[header["version"]](header)
-    if header["version"] != VERSION:
-        raise DataError(
-            f"its format is version {header['version']!r}, and this fastlin reads up to "
-            f"{VERSION}. Upgrade fastlin"
-        )
-    return _upgrade_records(header)
-
-
-def upgrade_pickle(attributes: dict[str, Any]) -> dict[str, Any]:
+def upgrade_pickle(attributes: dict[str, Any], kind: type) -> dict[str, Any]:
     """Return a pickled object's attributes, with a record in place of the objects of 0.1.0."""
     attributes = dict(attributes)
     fit = attributes.pop("_fit", None)
     gram = attributes.pop("_gram", None)
-    if "fit_intercept" in attributes:  # as only an estimator has
-        attributes.setdefault("handle_unknown", "auto")
+    parameters = inspect.signature(kind).parameters
+    for name in ("handle_unknown", "categorical", "interactions", "absorb"):  # which came later
+        declared = parameters.get(name)
+        if declared and name not in attributes:
+            attributes[name] = declared.default
     if fit or gram:
         encoder = _PickleEncoder()
         header = encoder.fit(fit) if fit else {"state": encoder.gram(gram)}
         attributes["record"] = {"header": {"version": 1, **header}, "arrays": encoder.arrays}
     return attributes
-
-
-def _upgrade_records(node: Any) -> Any:
-    """Complete the records of 0.1.0, which lack keys that format 1 has gained since."""
-    if isinstance(node, list):
-        return [_upgrade_records(item) for item in node]
-    if not isinstance(node, dict):
-        return node
-    if "levels" in node:
-        return node if "orders" in node else _upgrade_terms(node)
-    record = {key: _upgrade_records(value) for key, value in node.items()}
-    if "has_training" in record and "references" not in record:
-        has_references = record["fit_intercept"] and not any(record["alpha"])
-        record["references"] = list(record["terms"]["levels"]) if has_references else []
-    if "folds" in record and "orders" not in node["terms"]:
-        labels = _respelt([label for label, _ in record["folds"]])
-        record["folds"] = [[labels[k], gram] for k, (_, gram) in enumerate(record["folds"])]
-    return record
-
-
-def _upgrade_terms(record: Header) -> Header:
-    levels = {name: _respelt(labels) for name, labels in record["levels"].items()}
-    return {**record, "levels": levels, "orders": {}, "unseen": {}}
-
-
-def _respelt(labels: list[Any]) -> list[Any]:
-    """Return labels in the forms that data is now read in. Any that would then collide are kept."""
-    floats = [label for label in labels if isinstance(label, float)]
-    with np.errstate(over="ignore"):
-        are_exact = all(float(np.float32(label)) == label for label in floats)
-    were_float32 = are_exact and any(len(repr(label)) > 15 for label in floats)
-
-    def respelt(label: Any) -> Any:
-        if isinstance(label, float) and were_float32:
-            return canonical(np.float32(label))
-        if isinstance(label, str) and label.startswith(("b'", 'b"')):  # the `str` of bytes
-            with contextlib.suppress(SyntaxError, ValueError):
-                return canonical(ast.literal_eval(label))
-        return canonical(label) if isinstance(label, str) else label
-
-    taken = {label for label in labels if not isinstance(label, dict)}
-    result = []
-    for label in labels:
-        new = respelt(label)
-        if new != label and new not in taken:
-            taken.add(new)
-            label = new
-        result.append(label)
-    return result
 
 
 class _PickleEncoder:

@@ -1,0 +1,168 @@
+"""Eliminating a factor, whose own block is diagonal: one pass over its levels does each step.
+
+`links` has a row for each of its levels, and a column for each level of the other factors.
+"""
+
+import numpy as np
+
+from fastlin.kernels.jit import (
+    Index,
+    Indices,
+    Matrix,
+    OutCodes,
+    OutIndices,
+    OutMatrix,
+    OutStack,
+    OutVector,
+    Stack,
+    Vector,
+    inline,
+    kernel,
+)
+from fastlin.kernels.linalg.double_double import add, multiply
+from fastlin.kernels.linalg.sparse import CSR, gather, scatter
+from fastlin.kernels.rows import add_multiple, add_row, copy_row
+from fastlin.kernels.simd import address_of
+
+
+@kernel
+def solve_rows(
+    links: CSR,
+    inverse: Vector,
+    right_sides: Matrix,
+    others: Matrix,
+    solution: OutMatrix,
+    products: OutMatrix,
+    row: OutMatrix,
+    first: int,
+    last: int,
+) -> None:
+    """Find `x = inverse * (right_sides + links @ others)` for the levels `first:last`.
+
+    Add `x` to `solution`, and `links.T @ x` to `products`. An array with no rows is left out.
+    `row` is room for one level, above a row of zeros.
+    """
+    width = row.shape[1]
+    own = address_of(row)
+    for level in range(np.uint64(first), np.uint64(last)):
+        start, stop = links.starts[level], links.starts[level + np.uint64(1)]
+        given = right_sides[level] if len(right_sides) else row[1]
+        copy_row(own, width, address_of(given), 1.0)
+        if len(others):
+            gather(links.columns, links.high, start, stop, others, row, 0)
+        copy_row(own, width, own, inverse[level])
+        if len(solution):
+            add_row(address_of(solution[level]), width, own)
+        if len(products):
+            scatter(links.columns, links.high, start, stop, row, products, 0)
+
+
+@kernel
+def residual_rows(
+    links: CSR,
+    diagonal: Matrix,
+    right_sides: Stack,
+    solution: Matrix,
+    others: Matrix,
+    residuals: OutMatrix,
+    products: OutStack,
+    row: OutStack,
+    first: int,
+    last: int,
+) -> None:
+    """Set `residuals` to `right_sides - diagonal * solution - links @ others`, rounded once.
+
+    Subtract `links.T @ solution` from `products`, in double-double.
+    """
+    width = row.shape[2]
+    own = address_of(row)
+    for level in range(np.uint64(first), np.uint64(last)):
+        copy_row(own, 2 * width, address_of(right_sides[level]), 1.0)
+        add_multiple(row, 0, (-diagonal[0, level], -diagonal[1, level]), solution, level)
+        for k in range(links.starts[level], links.starts[level + np.uint64(1)]):
+            other = np.uint64(links.columns[np.uint64(k)])
+            entry = -links.high[np.uint64(k)], -links.low[np.uint64(k)] if len(links.low) else 0.0
+            add_multiple(row, 0, entry, others, other)
+            add_multiple(products, other, entry, solution, level)
+        copy_row(address_of(residuals[level]), width, own, 1.0)
+
+
+@kernel
+def explained_products(
+    right_sides: Stack,
+    solution: Matrix,
+    residuals: Matrix,
+    terms: Indices,
+    targets: Indices,
+    of_terms: OutStack,
+    of_targets: OutMatrix,
+    first: int,
+    last: int,
+) -> None:
+    """Add `right_sides.T @ solution + solution.T @ residuals`, for the levels `first:last`.
+
+    `of_terms` takes its rows at the columns `terms`, and `of_targets` its diagonal at `targets`.
+    """
+    for level in range(np.uint64(first), np.uint64(last)):
+        sums = right_sides[level]
+        effects = solution[level]
+        for k in range(len(terms)):
+            j = np.uint64(terms[k])
+            if sums[0, j] or effects[j]:
+                add_multiple(of_terms, np.uint64(k), (sums[0, j], sums[1, j]), solution, level)
+                add_multiple(of_terms, np.uint64(k), (effects[j], 0.0), residuals, level)
+        for k in range(len(targets)):
+            j = np.uint64(targets[k])
+            both = add((sums[0, j], sums[1, j]), (residuals[level, j], 0.0))
+            total = add((of_targets[0, k], of_targets[1, k]), multiply(both, (effects[j], 0.0)))
+            of_targets[0, k], of_targets[1, k] = total
+
+
+@kernel
+def subtract_from_diagonal(links: CSR, inverse: Vector, diagonal: OutVector) -> None:
+    """Turn the other factors' diagonal into that of the Schur complement."""
+    for level in range(len(inverse)):
+        for k in range(links.starts[level], links.starts[level + 1]):
+            entry = links.high[np.uint64(k)]
+            diagonal[np.uint64(links.columns[np.uint64(k)])] -= entry * inverse[level] * entry
+
+
+@kernel
+def append_block(
+    block: CSR, first_column: int, links: CSR, ends: OutIndices, first: int, last: int
+) -> None:
+    """Copy the rows `first:last` of a block to where those of `links` end so far."""
+    for level in range(first, last):
+        at = np.uint64(ends[level])
+        for k in range(np.uint64(block.starts[level]), np.uint64(block.starts[level + 1])):
+            links.columns[at] = first_column + block.columns[k]
+            links.high[at] = block.high[k]
+            if len(block.low):
+                links.low[at] = block.low[k]
+            at += np.uint64(1)
+        ends[level] = at
+
+
+@kernel
+def connect_columns(matrix: CSR, roots: OutCodes) -> None:
+    """Give one root to all the columns that rows join, by union-find. Each starts as its own."""
+    n_roots = len(roots)
+    for row in range(len(matrix.starts) - 1):
+        if n_roots == 1:
+            break
+        for k in range(matrix.starts[row] + 1, matrix.starts[row + 1]):
+            left = _root(roots, matrix.columns[k - 1])
+            right = _root(roots, matrix.columns[k])
+            if left != right:
+                roots[max(left, right)] = min(left, right)
+                n_roots -= 1
+    for column in range(len(roots)):
+        roots[column] = roots[roots[column]]
+
+
+@inline
+def _root(roots: OutCodes, column: Index) -> Index:
+    while roots[column] != column:
+        roots[column] = roots[roots[column]]
+        column = roots[column]
+    return column

@@ -1,0 +1,1 @@
+"""Taking factors out of the normal equations, however many levels they have."""

@@ -1,0 +1,78 @@
+"""The dense sums and the sums of the levels, as the blocks of one symmetric matrix."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastlin.kernels.jit import Floats
+from fastlin.linalg.double_double import DD
+from fastlin.linalg.tables import as_lanes, as_matrix, column_sums, new_table
+from fastlin.stats.level_sums import LevelSums
+from fastlin.stats.sums import Sums
+
+
+def squares(sums: Sums, levels: LevelSums) -> Floats:
+    """Return the sum of squares of each term, and then of each target."""
+    terms = levels.terms
+    of_dense, of_targets = np.split(sums.squares(), [terms.n_dense])
+    of_levels = (levels.table(f)[:, 0, terms.n_packed] for f in range(len(terms.factors)))
+    return np.concatenate([of_dense, *of_levels, of_targets])
+
+
+def xty(sums: Sums, levels: LevelSums) -> DD:
+    """Return each target's products with all the terms."""
+    terms = levels.terms
+    targets = slice(terms.n_dense, terms.n_packed)
+    of_levels = (as_matrix(levels.table(f)[:, :, targets]).T for f in range(len(terms.factors)))
+    return DD.join([sums.xty, *of_levels], axis=1)
+
+
+def expanded(sums: Sums, levels: LevelSums, factors: Sequence[int]) -> Sums:
+    """Return whole matrices over the dense terms and some factors."""
+    n_dense = levels.terms.n_dense
+    products = DD.join([levels.products(f) for f in factors], axis=0)
+    edges = itertools.accumulate((len(levels.terms.spans[f]) for f in factors), initial=n_dense)
+    spans = dict(zip(factors, itertools.starmap(slice, itertools.pairwise(edges)), strict=True))
+    size = n_dense + len(products)
+    xtx = DD.zeros(size, size)
+    xtx[:n_dense, :n_dense] = sums.xtx
+    xtx[n_dense:, :n_dense] = products[:, :n_dense]
+    xtx[:n_dense, n_dense:] = products[:, :n_dense].T
+    own = np.arange(n_dense, size)
+    xtx.parts[:, own, own] = DD.join([levels.squares(f) for f in factors], axis=1).parts[:, 0]
+    for f, g in itertools.combinations(factors, 2):
+        xtx[spans[f], spans[g]] = block = levels.between(f, g).to_dense()
+        xtx[spans[g], spans[f]] = block.T
+    return Sums(xtx, DD.join([sums.xty, products[:, n_dense:].T], axis=1), sums.yty)
+
+
+def times(sums: Sums, levels: LevelSums, coef: DD) -> DD:
+    """Return `coef @ X'WX`. Where two factors meet, the low parts of `coef` are left out."""
+    terms = levels.terms
+    dense = coef[:, : terms.n_dense]
+    own = [coef[:, span.start : span.stop] for span in terms.spans]
+    lanes = [as_lanes(each.hi.T) for each in own] if levels.pairs else []
+    at_dense = dense @ sums.xtx
+    at_levels = []
+    for f, span in enumerate(terms.spans):
+        products = levels.products(f)[:, : terms.n_dense]
+        at_dense += own[f] @ products
+        total = dense @ products.T + own[f] * levels.squares(f)
+        if lanes:
+            of_others = new_table(len(span), len(coef))
+            for g in set(range(len(lanes))) - {f}:
+                levels.between(f, g).add_product(lanes[g], of_others)
+            total += as_matrix(of_others[:, :, : len(coef)]).T
+        at_levels.append(total)
+    return DD.join([at_dense, *at_levels], axis=1)
+
+
+def take_ones_from_levels(sums: Sums, levels: LevelSums) -> None:
+    """Replace the products with the ones, so that a factor's indicators add up to them exactly."""
+    terms = levels.terms
+    for f in [f for f, factor in enumerate(terms.factors) if not factor.numeric][:1]:
+        totals = column_sums(levels.table(f))
+        sums.xtx[:1] = totals[:, : terms.n_dense]
+        sums.xtx[:, :1] = totals[:, : terms.n_dense].T
+        sums.xty[:, :1] = totals[:, terms.n_dense : terms.n_packed].T
