@@ -265,7 +265,7 @@ def test_a_state_that_would_not_fit_is_refused(n_levels, message, rng, monkeypat
     "model", [fastlin.Ridge(), fastlin.RidgeCV(), fastlin.GDRegressor(1.0)], ids=repr
 )
 def test_strings_in_a_pipeline(model, ids):
-    X, y = ids[0][["x", "day"]].astype({"day": str}).replace({"day": {"0": "Sunday"}}), ids[1]
+    X, y = ids[0][["x"]].assign(day="day " + ids[0].day.astype(str)), ids[1]
     with pytest.raises(fastlin.DataError, match="categorical="):
         clone(model).fit(X, y)
     pipeline = make_pipeline(clone(model).set_params(categorical=["day"]))

@@ -35,7 +35,7 @@ class Dictionary:
     @staticmethod
     def of(labels: Labels = NO_LABELS) -> Dictionary:
         """Return the dictionary of these labels."""
-        empty = Dictionary(_with_room(NO_LABELS, len(labels), not labels.are_integers))
+        empty = Dictionary(_new_table(capacity=0, n_slots=1, n_bytes=None, lowest=0))
         return empty.including(labels, np.arange(len(labels)))[0]
 
     def __len__(self) -> int:
@@ -52,6 +52,8 @@ class Dictionary:
 
     def find(self, labels: Labels, positions: Ints | None = None) -> Codes:
         """Return the code of each label, or of those at some positions. It may be `ABSENT`."""
+        if not self._count:
+            return np.full(len(labels if positions is None else positions), ABSENT, np.int32)
         if positions is not None and len(labels) < len(positions):
             return np.append(self.find(labels), np.int32(ABSENT)).take(positions)
         codes = np.empty(len(labels if positions is None else positions), np.int32)
@@ -67,15 +69,14 @@ class Dictionary:
             return self, codes
         with self._lock:
             table = self._table
-            has_text = len(table.kinds) > 0 or not labels.are_integers
             is_latest = table.size[0] == self._count
-            if not is_latest or (has_text and not len(table.kinds)):
-                table = _with_room(self.labels, len(self), has_text)
-            done = kernels.insert(table, labels.arrays, positions, codes)
+            has_room_for_kinds = labels.are_integers or len(table.kinds) > 0
+            done = 0
+            if is_latest and has_room_for_kinds:
+                done = kernels.insert(table, labels.arrays, positions, codes)
             while done < len(positions):
-                so_far = _labels_in(table, table.size[0])
-                spelling = str(labels[positions[done]]).encode(errors="surrogatepass")
-                table = _with_room(so_far, len(so_far) + 1, has_text, len(spelling))
+                so_far = _labels_in(table, self._count if table is self._table and not is_latest else table.size[0])
+                table = _with_room(so_far, labels, positions[done:])
                 done += kernels.insert(table, labels.arrays, positions[done:], codes[done:])
             if table.size[0] == self._count:
                 return self, codes
@@ -89,24 +90,47 @@ def _labels_in(table: Table, count: int) -> Labels:
     return Labels(table.keys[:count], table.kinds[:count], offsets, table.text[: offsets[-1]])
 
 
-def _with_room(labels: Labels, n_labels: int, has_text: bool, n_more_bytes: int = 0) -> Table:
-    """Return a table of distinct labels, with room for at least `n_labels`."""
-    capacity = max(LEAST_CAPACITY, 1 << (n_labels - 1).bit_length())
-    known = labels.arrays
-    n_bytes = 4 * (len(known.text) + n_more_bytes) + 16 * capacity
-    # Probes that collide are mispredicted, so a table that fits in cache is kept emptier.
-    slots_per_label = 8 if capacity <= tuning.CACHED_LABELS else 2
-    table = Table(
+def _new_table(capacity: int, n_slots: int, n_bytes: int | None, lowest: int | None = None) -> Table:
+    """Return an empty table. Only one with `n_bytes` can hold text."""
+    return Table(
         keys=np.empty(capacity, np.int64),
-        kinds=np.zeros(capacity if has_text else 0, np.uint8),
-        offsets=np.zeros(capacity + 1 if has_text else 1, np.int64),
-        text=np.empty(n_bytes if has_text else 0, np.uint8),
-        slots=np.zeros(slots_per_label * capacity, np.int32),
-        size=np.array([len(labels)], np.int64),
+        kinds=np.zeros(0 if n_bytes is None else capacity, np.uint8),
+        offsets=np.zeros(1 if n_bytes is None else capacity + 1, np.int64),
+        text=np.empty(n_bytes or 0, np.uint8),
+        slots=np.zeros(n_slots, np.int32),
+        size=np.zeros(1, np.int64),
+        is_direct=lowest is not None,
+        lowest=lowest or 0,
     )
-    table.keys[: len(known.keys)] = known.keys
-    table.kinds[: len(known.kinds)] = known.kinds
-    table.offsets[: len(known.offsets)] = known.offsets
-    table.text[: len(known.text)] = known.text
+
+
+def _with_room(known: Labels, labels: Labels, positions: Ints) -> Table:
+    """Return a table of distinct labels, with room for at least the first of some others."""
+    keys, kinds, offsets, text = known.arrays
+    capacity = max(LEAST_CAPACITY, _power_of_two(len(known) + len(known) // 2 + 1))
+    # Probes that collide are mispredicted, so a table that stays in cache is kept emptier.
+    n_slots = max(2 * capacity, min(8 * capacity, tuning.CACHED_SLOTS))
+    if known.are_integers and labels.are_integers:
+        coming = labels.arrays.keys[positions]
+        lowest = int(keys.min(initial=coming.min()))
+        extent = int(keys.max(initial=coming.max())) - lowest + 1
+        if extent <= tuning.DIRECT_SLOTS * (len(known) + len(coming)):
+            n_slots = _power_of_two(2 * extent)  # with room on both sides
+            lowest = max(lowest - (n_slots - extent) // 2, -(2**63))
+            table = _new_table(n_slots, n_slots, None, lowest)
+        else:
+            table = _new_table(capacity, n_slots, None)
+    else:
+        spelling = str(labels[positions[0]]).encode(errors="surrogatepass")
+        table = _new_table(capacity, n_slots, 4 * (len(text) + len(spelling)) + 16 * capacity)
+    table.keys[: len(keys)] = keys
+    table.kinds[: len(kinds)] = kinds
+    table.offsets[: len(offsets)] = offsets
+    table.text[: len(text)] = text
+    table.size[0] = len(known)
     kernels.fill_slots(table)
     return table
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()

@@ -10,7 +10,7 @@ from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.linalg.cholesky import EPSILON
 from fastlin.linalg.double_double import DD
-from fastlin.linalg.ldl import PivotedLDL
+from fastlin.linalg.ldl import NOISE_FLOOR, PivotedLDL
 from fastlin.model.fitted import FittedModel
 from fastlin.model.predictor import LinearPredictor
 from fastlin.solvers.equations import NormalEquations, input_noise
@@ -176,6 +176,8 @@ class Inference:
         of_fit = by_term[:, : gram.terms.n_dense].sum(axis=1)
         for span in gram.terms.spans:  # a factor's levels share no row
             of_fit += np.sqrt((by_term[:, span.start : span.stop] ** 2).sum(axis=1))
+        if self.elimination:  # the residuals are then a difference of the sums
+            of_fit += NOISE_FLOOR * norms[coef.shape[1] :]
         return of_fit + EPSILON * (norms[coef.shape[1] :] + offsets * np.sqrt(gram.weight))
 
     def coordinates(self, rows: Chunk) -> Floats:

@@ -2,6 +2,7 @@
 
 Arrow and pandas rebuild theirs on every call, so each chunk would cost as much as all the levels.
 This one has open addressing and linear probing. A slot holds a label's code plus one, or zero.
+Integers from a short range need no hash: each has a slot of its own.
 """
 
 from typing import NamedTuple
@@ -20,11 +21,15 @@ from fastlin.kernels.jit import (
     inline,
     kernel,
 )
+from fastlin.kernels.simd import address_of, prefetch
+from fastlin.kernels.tuning import CACHED_SLOTS
 
 # The kinds of label. A boolean equals its integer. A number that is not an int64 is spelt as text.
 INTEGER, BOOLEAN, TEXT, NUMBER = range(4)
 IN_DOUBT = 255  # marks a text that may have another canonical form
 ABSENT = -1  # the code of a label that is not in the table
+NO_SLOT = np.uint64(2**64 - 1)  # for a label that lies outside a direct table
+LEAD = 16  # labels whose slots are on their way from memory
 LONGEST_INTEGER = 18  # digits that always fit in an int64
 MINUS, ZERO, NINE = b"-09"
 
@@ -60,6 +65,8 @@ class Table(NamedTuple):
     text: OutBytes
     slots: OutCodes  # a power of two of them
     size: OutIndices  # one entry: the number of labels
+    is_direct: bool  # whether an integer's slot is its distance from `lowest`
+    lowest: int
 
 
 @kernel
@@ -108,19 +115,27 @@ def find(
     last: int,
 ) -> None:
     """Look up labels among the table's first `count`: those at `positions`, if there are any."""
-    for k in range(first, last):
-        i = positions[k] if len(positions) else k
-        code = table.slots[_probe(table, count, labels, np.uint64(i))] - 1 if i >= 0 else ABSENT
+    is_large = len(table.slots) > CACHED_SLOTS
+    for k in range(np.uint64(first), np.uint64(last)):
+        i = positions[k] if len(positions) else np.int64(k)
+        if is_large and not table.is_direct:
+            _prefetch(table, labels, positions, np.int64(k), last)
+        slot = _probe(table, count, labels, np.uint64(i)) if i >= 0 else NO_SLOT
+        code = ABSENT if slot == NO_SLOT else table.slots[slot] - 1
         codes[k] = code if code < count else ABSENT
 
 
 @kernel
 def insert(table: Table, labels: LabelArrays, positions: Indices, codes: OutCodes) -> int:
-    """Find or add the labels at some positions. Return how many were done before it was full."""
+    """Find or add the labels at some positions, until one has no room. Return how many."""
     for k in range(len(positions)):
         i = np.uint64(positions[k])
         count = table.size[0]
+        if not table.is_direct:
+            _prefetch(table, labels, positions, k, len(positions))
         slot = _probe(table, count, labels, i)
+        if slot == NO_SLOT:
+            return k
         if not table.slots[slot]:
             if count == len(table.keys) or not _append_text(table, count, labels, i):
                 return k
@@ -136,7 +151,7 @@ def fill_slots(table: Table) -> None:
     """Point empty slots to the table's labels, which are known to differ."""
     mask = np.uint64(len(table.slots) - 1)
     for code in range(table.size[0]):
-        slot = mix(np.uint64(table.keys[code])) & mask
+        slot = _first_slot(table, table.keys[code])
         while table.slots[slot]:
             slot = (slot + np.uint64(1)) & mask
         table.slots[slot] = code + 1
@@ -150,11 +165,36 @@ def pair_keys(left: Codes, right: Codes, keys: OutIndices) -> None:
 
 
 @inline
+def _first_slot(table: Table, key: int) -> np.uint64:
+    if table.is_direct:
+        return np.uint64(key) - np.uint64(table.lowest)
+    return mix(np.uint64(key)) & np.uint64(len(table.slots) - 1)
+
+
+@inline
+def _prefetch(table: Table, labels: LabelArrays, positions: Indices, k: int, last: int) -> None:
+    """Fetch the slot of a later label, and the key that a nearer one's slot points to."""
+    if k + LEAD < last:
+        far = max(positions[k + LEAD], 0) if len(positions) else k + LEAD
+        near = max(positions[k + LEAD // 2], 0) if len(positions) else k + LEAD // 2
+        slot = _first_slot(table, labels.keys[np.uint64(far)])
+        prefetch(address_of(table.slots) + 4 * np.int64(slot))
+        code = table.slots[_first_slot(table, labels.keys[np.uint64(near)])] - 1
+        prefetch(address_of(table.keys) + 8 * code)
+        if len(table.kinds):
+            prefetch(address_of(table.kinds) + code)
+            prefetch(address_of(table.offsets) + 8 * code)
+
+
+@inline
 def _probe(table: Table, count: int, labels: LabelArrays, i: Index) -> np.uint64:
     """Return the slot that holds a label, or that it would have taken when there were `count`."""
     key = labels.keys[i]
     mask = np.uint64(len(table.slots) - 1)
-    slot = mix(np.uint64(key)) & mask
+    slot = _first_slot(table, key)
+    if table.is_direct:
+        is_integer = not len(labels.kinds) or labels.kinds[i] < TEXT
+        return slot if is_integer and slot <= mask else NO_SLOT
     while 0 < table.slots[slot] <= count:
         code = np.uint64(table.slots[slot] - 1)
         if table.keys[code] == key and _is_same(table, code, labels, i):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from fastlin.kernels.jit import Index, Matrix, OutStack, inline
 from fastlin.kernels.linalg.double_double import Pair
 from fastlin.kernels.packing.pack import LINE
-from fastlin.kernels.simd import F64, TARGET, Code, Value, address_of, intrinsic
+from fastlin.kernels.simd import F64, TARGET, Array, Code, Value, address_of, intrinsic
 
 ROW_LANES = 4  # the same on every CPU, so that tables can travel between them
 WIDEST = max(ROW_LANES, TARGET.lanes)
@@ -76,7 +76,18 @@ def add_row(code: Code, out: Value, width: Value, values: Value) -> None:
 
 @intrinsic
 def prefetch_row(code: Code, address: Value, n_bytes: Value) -> None:
-    """Start to fetch some memory."""
+    """Start to fetch a row that begins on a cache line."""
     with code.loop(n_bytes, LINE) as offset:
         code.prefetch(address + offset)
-    code.prefetch(address + n_bytes - 1)
+
+
+@intrinsic
+def transpose_panel(code: Code, panel: Array, n_terms: Value, n_rows: Value, out: Array) -> None:
+    """Copy a panel's first terms to the columns of `out`, four by four."""
+    with code.loop(n_terms, 4) as j, code.loop(n_rows, 4) as r:
+        a, b, c, d = (panel.load(j + k, r, lanes=4) for k in range(4))
+        evens = a.shuffle(b, [0, 4, 2, 6]), c.shuffle(d, [0, 4, 2, 6])
+        odds = a.shuffle(b, [1, 5, 3, 7]), c.shuffle(d, [1, 5, 3, 7])
+        for k, (left, right) in enumerate([evens, odds]):
+            out.store(r + k, j, value=left.shuffle(right, [0, 1, 4, 5]))
+            out.store(r + k + 2, j, value=left.shuffle(right, [2, 3, 6, 7]))

@@ -253,3 +253,9 @@ def invoke(code: Code, routine: Value, record: Value) -> None:
 def address_of(code: Code, array: Array) -> Value:
     """Return where an array starts."""
     return array.address(*[0] * len(array.shape))
+
+
+@intrinsic
+def prefetch(code: Code, address: Value) -> None:
+    """Start to fetch the cache line at an address."""
+    code.prefetch(address)

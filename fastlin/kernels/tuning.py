@@ -56,8 +56,10 @@ SHUFFLED_ROWS = 1 << 17  # together. A row order of this length stays in L2
 
 # Levels.
 LABEL_COST = 15  # of hashing one label, or of finding it
-CACHED_LABELS = 1 << 14  # whose hash table fits in L2 even if it is mostly empty
-LEVEL_BLOCK = 256  # rows that are packed and transposed at a time, which then fill half of L1
+CACHED_SLOTS = 1 << 17  # of a hash table that stays in L2
+DIRECT_SLOTS = 8  # for each integer label, up to which a slot for every value costs no more memory
+NARROW_LEVEL_BLOCK = 64  # rows whose levels can all be on their way from memory at once,
+LEVEL_BLOCK = 192  # or more for many terms, as a column reads fast only in long runs
 PENDING_ENTRIES = 1 << 23  # pairs of levels that may wait to be merged: 32 MB for each factor
 PENDING_PARTS = 64  # and the chunks that they may come from, unless the matrix is large
 TABLE_BLOCK_CELLS = 1 << 17  # of a table of levels that are rearranged at a time, within L2

@@ -53,10 +53,7 @@ class Sparse(NamedTuple):
     @staticmethod
     def side_by_side(blocks: Sequence[Sparse], n_rows: int) -> Sparse:
         """Join matrices that have the same rows, and store the result by those."""
-        stored = [
-            _by_sorting([block.entries()], block.shape) if block.is_transposed else block.stored
-            for block in blocks
-        ]
+        stored = [block.by_rows() for block in blocks]
         edges = [0, *itertools.accumulate(block.shape[1] for block in blocks)]
         if len(blocks) == 1:
             return Sparse(stored[0], edges[-1])
@@ -86,6 +83,10 @@ class Sparse(NamedTuple):
     def n_entries(self) -> int:
         """The number of entries that are stored."""
         return len(self.stored.columns)
+
+    def by_rows(self) -> CSR:
+        """Return the matrix, stored by its rows."""
+        return _by_sorting([self.entries()], self.shape) if self.is_transposed else self.stored
 
     def entries(self) -> Entries:
         """Return the entries."""
@@ -147,16 +148,20 @@ class SparseSum:
     @property
     def n_entries(self) -> int:
         """The number of entries that are held, merged or not."""
-        matrix, pending = self._state
-        return (matrix.n_entries if matrix else 0) + sum(len(part.rows) for part in pending)
+        matrix, _ = self._state
+        return self.n_waiting + (matrix.n_entries if matrix else 0)
+
+    @property
+    def n_waiting(self) -> int:
+        """The number that are not yet merged."""
+        return sum(len(part.rows) for part in self._state[1])
 
     def add(self, entries: Entries, shape: tuple[int, int]) -> None:
         """Add entries to a matrix that now has this shape."""
         matrix, pending = self._state
         self._state = matrix, (*pending, entries)
         n_merged = matrix.n_entries if matrix else 0
-        n_waiting = min(tuning.PENDING_ENTRIES, 16 * shape[0] * shape[1])
-        is_due = self.n_entries - n_merged > max(n_merged, n_waiting)
+        is_due = self.n_waiting > max(n_merged, min(tuning.PENDING_ENTRIES, 16 * shape[0] * shape[1]))
         if is_due or len(pending) > max(tuning.PENDING_PARTS, n_merged // 1000):
             self.matrix(shape)
 

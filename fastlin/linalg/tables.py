@@ -4,6 +4,7 @@ import numpy as np
 
 from fastlin.kernels.gram.levels import add_table
 from fastlin.kernels.jit import Codes, Floats
+from fastlin.kernels.linalg import lanes
 from fastlin.kernels.rows import ROW_LANES
 from fastlin.linalg.double_double import DD
 from fastlin.runtime import threads
@@ -50,3 +51,17 @@ def column_sums(table: Floats) -> DD:
     total = np.zeros((1, *table.shape[1:]))
     add_table(table, np.zeros(len(table), np.int32), total, 0, len(table))
     return as_matrix(total)
+
+
+def column_dots(left: Floats, right: Floats, weights: Floats, width: int | None = None) -> Floats:
+    """Return each column's weighted dot product with its like, for the first `width` or all."""
+    out = np.empty(width or left.shape[1])
+    lanes.dots(left, right, weights, out)
+    return out
+
+
+def scaled_rows(values: Floats, factors: Floats, out: Floats | None = None) -> Floats:
+    """Return `factors[:, None] * values`."""
+    out = np.empty_like(values) if out is None else out
+    lanes.scale_rows(values, factors, out)
+    return out

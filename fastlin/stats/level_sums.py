@@ -71,9 +71,13 @@ class LevelSums:
 
     def merge_pairs(self) -> None:
         """Do now, on several threads, what `between` would otherwise do."""
-        n_entries = sum(each.n_entries for each in self.pairs.values())
-        cost = tuning.LABEL_COST * n_entries / (len(self.pairs) or 1)
-        threads.in_parallel(lambda pair: self.between(*pair), list(self.pairs), cost)
+        waiting = [pair for pair, each in self.pairs.items() if each.n_waiting]
+        if not waiting:
+            return
+        cost = tuning.LABEL_COST * max(self.pairs[pair].n_entries for pair in waiting)
+        # Neighbours go to one thread, so those of the largest factor are put far apart.
+        waiting.sort(key=lambda pair: -max(self._shape(*pair)))
+        threads.in_parallel(lambda pair: self.between(*pair), waiting[::2] + waiting[1::2], cost)
 
     def add_rows(self, chunk: Chunk, terms: Terms, shift: Floats) -> None:
         """Add the rows in use, for terms that cover them."""
@@ -81,7 +85,9 @@ class LevelSums:
             self._tables = self.converted(self.terms, shift)._tables
             self.shift = shift
         self._grow(terms)
-        packer = Packer(chunk, terms, shift, tuning.LEVEL_BLOCK)
+        is_narrow = terms.n_packed <= tuning.NARROW_TERMS
+        block = tuning.NARROW_LEVEL_BLOCK if is_narrow else tuning.LEVEL_BLOCK
+        packer = Packer(chunk, terms, shift, block)
         add_to_levels(packer, [self.table(f) for f in range(len(terms.factors))])
         if self.pairs:
             self._add_pairs(chunk.with_weight(), packer.indicators)

@@ -36,7 +36,7 @@ def add_to_levels(packer: Packer, tables: list[Floats]) -> None:
     def task(own: list[Share], slices: threads.Slices) -> None:
         args = packer.args()
         transposed = private_zeros(packer.block, tables[0].shape[2])
-        chosen = np.empty(packer.block + 1, np.int64)
+        chosen = np.empty((len(own), packer.block + 2), np.int64)
         for first, last in slices:
             scatter_add(args, first, last, np.array(own, np.int64), transposed, chosen)
 

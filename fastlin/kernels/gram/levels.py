@@ -11,6 +11,7 @@ from fastlin.kernels.gram.accumulate import weigh
 from fastlin.kernels.jit import (
     Codes,
     IndexTable,
+    OutIndexTable,
     OutIndices,
     OutMatrix,
     OutStack,
@@ -20,10 +21,9 @@ from fastlin.kernels.jit import (
 )
 from fastlin.kernels.linalg.double_double import add
 from fastlin.kernels.packing.pack import PackArgs, pack, placed
-from fastlin.kernels.rows import add_multiple_at, prefetch_row
+from fastlin.kernels.rows import add_multiple_at, prefetch_row, transpose_panel
 from fastlin.kernels.simd import address_of
 
-LEAD = 16  # rows of a table that are on their way from memory
 CACHED_BYTES = 1 << 18  # of a table that needs no prefetching
 
 
@@ -38,21 +38,37 @@ class Share(NamedTuple):
 
 @kernel
 def scatter_add(
-    args: PackArgs, first: int, last: int, shares: IndexTable, rows: OutMatrix, chosen: OutIndices
+    args: PackArgs,
+    first: int,
+    last: int,
+    shares: IndexTable,
+    rows: OutMatrix,
+    chosen: OutIndexTable,
 ) -> None:
-    """Add the rows `first:last` to their levels. `rows` and `chosen` are room for one block."""
-    panel = args.panel
+    """Add the rows `first:last` to their levels.
+
+    `rows` is room for one block. `chosen` has a list of rows for each share, then its length.
+    """
+    row_bytes = 16 * rows.shape[1]
     for top in range(first, last, args.block):
         n_rows = min(args.block, last - top)
+        for k in range(len(shares)):  # first, so that the tables' rows arrive during the packing
+            chosen[k, -1] = _choose(args, top, n_rows, _share(shares, k), row_bytes, chosen[k])
         padded = pack(args, top, n_rows)
         if args.weights:
             weigh(args, padded)
-        for j in range(args.n_packed):
-            for r in range(n_rows):
-                rows[r, j] = panel[j, r]
+        transpose_panel(args.panel, args.n_packed, padded, rows)
+        filled = -1
         for k in range(len(shares)):
-            share = Share(shares[k, 0], shares[k, 1], shares[k, 2], shares[k, 3])
-            _add_block(args, n_rows, share, rows, chosen)
+            share = _share(shares, k)
+            values = placed(args, share.factor).values
+            if values != filled:
+                _fill_values(args, values, n_rows, rows)
+                filled = values
+            for entry in chosen[k, : chosen[k, -1]]:
+                row = rows[np.uint64(entry & 0xFFFFFFFF)]
+                out = share.address + (entry >> 32) * row_bytes
+                add_multiple_at(out, len(row), row[args.n_packed], 0.0, address_of(row))
 
 
 @kernel
@@ -67,27 +83,33 @@ def add_table(source: Stack, levels: Codes, out: OutStack, first: int, last: int
 
 
 @inline
-def _add_block(
-    args: PackArgs, n_rows: int, share: Share, rows: OutMatrix, chosen: OutIndices
-) -> None:
-    panel = args.panel
+def _share(shares: IndexTable, k: int) -> Share:
+    row = shares[k]
+    return Share(factor=row[0], first_level=row[1], last_level=row[2], address=row[3])
+
+
+@inline
+def _choose(
+    args: PackArgs, top: int, n_rows: int, share: Share, row_bytes: int, chosen: OutIndices
+) -> int:
+    """List a block's rows that belong to a share, each with its level in the high bits."""
     codes = args.codes[share.factor]
-    values = placed(args, share.factor).values
-    width = rows.shape[1]
-    row_bytes = 16 * width
     n_chosen = 0
-    for r in range(n_rows):  # with no branch, as it could not be predicted
-        code = codes[np.uint64(args.visited[r])]
-        rows[r, args.n_packed] = panel[0, r] * panel[values, r] if values else panel[0, r]
+    for r in range(n_rows):  # with no branch on the code, as it could not be predicted
+        row = args.order[np.uint64(top + r)] if len(args.order) else top + r
+        code = codes[np.uint64(row)]
         chosen[np.uint64(n_chosen)] = np.int64(code) << 32 | r
         n_chosen += (share.first_level <= code) & (code < share.last_level)
-    is_cached = (share.last_level - share.first_level) * row_bytes <= CACHED_BYTES
-    lead = 0 if is_cached else LEAD
-    for k in range(n_chosen + lead):
-        if lead and k < n_chosen:
-            prefetch_row(share.address + (chosen[k] >> 32) * row_bytes, row_bytes)
-        if k >= lead:
-            entry = chosen[np.uint64(k - lead)]
-            row = rows[np.uint64(entry & 0xFFFFFFFF)]
-            out = share.address + (entry >> 32) * row_bytes
-            add_multiple_at(out, width, row[args.n_packed], 0.0, address_of(row))
+    if (share.last_level - share.first_level) * row_bytes > CACHED_BYTES:
+        for entry in chosen[:n_chosen]:
+            prefetch_row(share.address + (entry >> 32) * row_bytes, row_bytes)
+    return n_chosen
+
+
+@inline
+def _fill_values(args: PackArgs, values: int, n_rows: int, rows: OutMatrix) -> None:
+    """Put each row's own term, times the root of its weight, after the packed terms."""
+    roots = args.panel[0]
+    column = np.uint64(args.n_packed)
+    for r in range(n_rows):
+        rows[r, column] = roots[r] * args.panel[values, r] if values else roots[r]

@@ -1,8 +1,7 @@
 """An approximate Cholesky factor of a graph Laplacian (Gao, Kyng and Spielman, 2023).
 
 Eliminating a vertex joins all its neighbours. Here a random tree stands in for that clique, with
-the same expectation, so the edges never grow in number. Vertices are eliminated in the order of
-their numbers, and each edge is listed at the end that goes first.
+the same expectation, so the edges never grow in number.
 """
 
 from typing import NamedTuple
@@ -10,7 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.kernels.hashing import mix
-from fastlin.kernels.jit import Codes, OutCodes, OutMatrix, OutVector, Vector, inline, kernel
+from fastlin.kernels.jit import (
+    OutCodes,
+    OutCodeTable,
+    OutMatrix,
+    OutVector,
+    Vector,
+    inline,
+    kernel,
+)
+from fastlin.kernels.linalg.schur import find_root
 from fastlin.kernels.linalg.sparse import CSR, gather, scatter
 from fastlin.kernels.rows import copy_row
 from fastlin.kernels.simd import address_of
@@ -19,56 +27,96 @@ END = -1  # of a list of edges
 
 
 class Graph(NamedTuple):
-    """Linked lists of edges, and what each vertex has on the diagonal beyond its edges."""
+    """Weighted edges, and what each vertex has on the diagonal beyond them."""
 
-    first_edge: OutCodes
-    next_edge: OutCodes
-    far_end: OutCodes
+    left: OutCodes
+    right: OutCodes
     weights: OutVector
     excess: OutVector
 
 
-class Star(NamedTuple):
-    """Room for the distinct neighbours of one vertex."""
+class Lists(NamedTuple):
+    """The edges in linked lists. Each is in that of its lower vertex, which is its `left`."""
 
-    edge_to: OutCodes  # for each vertex, an edge of the star that reaches it, or `END`
-    edges: OutCodes
+    first_edge: OutCodes
+    next_edge: OutCodes
+    edge_to: OutCodes  # for each vertex, an edge of the current star that reaches it, or `END`
+
+
+class Star(NamedTuple):
+    """Room for the distinct neighbours of one vertex, sorted by weight."""
+
+    neighbours: OutCodes
     weights: OutVector
     cumulative: OutVector
 
 
 @kernel
-def link_edges(graph: Graph, left: Codes, right: Codes) -> None:
-    """List each edge at its lower vertex."""
-    for edge in range(len(left)):
-        _link(graph, edge, left[edge], right[edge])
+def eliminate_rows(pairs: CSR, row_excess: Vector, star: Star, graph: Graph) -> int:
+    """Eliminate the rows of a bipartite graph, and return the edges that join its columns."""
+    n_edges = 0
+    for row in range(len(row_excess)):
+        degree = 0
+        for k in range(pairs.starts[row], pairs.starts[row + 1]):
+            star.neighbours[degree], star.weights[degree] = pairs.columns[k], pairs.high[k]
+            degree += pairs.high[k] > 0
+        pivot = _open_star(star, degree, row_excess[row], graph)
+        for k in range(degree - 1):
+            _sample_edge(star, degree, k, pivot, graph, n_edges, np.uint64(n_edges))
+            n_edges += 1
+    return n_edges
+
+
+@kernel
+def sparsify(graph: Graph, degrees: Vector, density: float, forests: OutCodeTable) -> int:
+    """Keep a reweighted sample of the edges at the front, and return their number.
+
+    Each row of `forests` starts as the vertices. An edge that extends one is always kept, so no
+    narrow cut loses any. The others are drawn by a local estimate of their effective resistance.
+    """
+    n_kept = 0
+    for edge in range(len(graph.weights)):
+        left, right, weight = graph.left[edge], graph.right[edge], graph.weights[edge]
+        chance = min(1.0, density * weight * (1 / degrees[left] + 1 / degrees[right]))
+        if _extends_a_forest(forests, left, right):
+            chance = 1.0
+        if _uniform(np.uint64(edge) | np.uint64(1 << 63)) < chance:
+            graph.left[n_kept], graph.right[n_kept] = left, right
+            graph.weights[n_kept] = weight / chance
+            n_kept += 1
+    return n_kept
+
+
+@kernel
+def link_edges(graph: Graph, lists: Lists) -> None:
+    """Put every edge in its list."""
+    for edge in range(len(graph.weights)):
+        _link(graph, lists, edge)
 
 
 @kernel
 def eliminate(
-    graph: Graph, star: Star, factor: CSR, inverse: OutVector, n_skipped: int, first: int
+    graph: Graph, lists: Lists, star: Star, factor: CSR, inverse: OutVector, first: int
 ) -> int:
-    """Eliminate vertices from `first` on, and return the one at which `factor` was full.
-
-    The first `n_skipped` are left out of the factor, which is then that of a Schur complement.
-    """
-    for vertex in range(first, len(graph.excess)):
-        row = vertex - n_skipped
-        if row >= 0 and factor.starts[row] + len(graph.excess) - vertex > len(factor.columns):
+    """Eliminate the vertices in turn from `first`, and return the one at which `factor` is full."""
+    for vertex in range(first, len(inverse)):
+        start = factor.starts[vertex]
+        if start + len(inverse) - vertex > len(factor.columns):
             return vertex
-        degree = _gather_star(graph, star, vertex)
-        pivot = graph.excess[vertex] + star.cumulative[degree]
+        degree = _gather_star(graph, lists, star, vertex)
+        pivot = _open_star(star, degree, graph.excess[vertex], graph)
+        inverse[vertex] = 1.0 / pivot if pivot else 0.0
+        factor.starts[vertex + 1] = start + degree
         for k in range(degree):
-            neighbour = graph.far_end[star.edges[k]]
-            graph.excess[neighbour] += star.weights[k] / pivot * graph.excess[vertex]
-            if row >= 0:
-                factor.columns[factor.starts[row] + k] = neighbour - n_skipped
-                factor.high[factor.starts[row] + k] = star.weights[k] / pivot
-        if row >= 0:
-            factor.starts[row + 1] = factor.starts[row] + degree
-            inverse[row] = 1.0 / pivot if pivot else 0.0
-        _sample_tree(graph, star, vertex, degree, pivot)
-    return len(graph.excess)
+            neighbour = star.neighbours[k]
+            factor.columns[start + k] = neighbour
+            factor.high[start + k] = star.weights[k] / pivot
+            edge = lists.edge_to[neighbour]  # whose place the new one takes
+            lists.edge_to[neighbour] = END
+            if k < degree - 1:
+                _sample_edge(star, degree, k, pivot, graph, edge, np.uint64(vertex + 1 << 32 | k))
+                _link(graph, lists, edge)
+    return len(inverse)
 
 
 @kernel
@@ -84,61 +132,92 @@ def solve(factor: CSR, inverse: Vector, values: OutMatrix) -> None:
 
 
 @inline
-def _link(graph: Graph, edge: int, left: int, right: int) -> None:
-    near = min(left, right)
-    graph.far_end[edge] = max(left, right)
-    graph.next_edge[edge] = graph.first_edge[near]
-    graph.first_edge[near] = edge
+def _link(graph: Graph, lists: Lists, edge: int) -> None:
+    ends = graph.left[edge], graph.right[edge]
+    graph.left[edge], graph.right[edge] = min(ends), max(ends)
+    lists.next_edge[edge] = lists.first_edge[min(ends)]
+    lists.first_edge[min(ends)] = edge
 
 
 @inline
-def _gather_star(graph: Graph, star: Star, vertex: int) -> int:
-    """Merge a vertex's parallel edges, and sort them by weight. Return how many are left."""
+def _gather_star(graph: Graph, lists: Lists, star: Star, vertex: int) -> int:
+    """Fill the star of a vertex, with parallel edges merged. Return its degree."""
     degree = 0
-    edge = graph.first_edge[vertex]
+    edge = lists.first_edge[vertex]
     while edge != END:
-        twin = star.edge_to[graph.far_end[edge]]
-        if twin != END:
-            graph.weights[twin] += graph.weights[edge]
+        neighbour = graph.right[edge]
+        if lists.edge_to[neighbour] != END:
+            graph.weights[lists.edge_to[neighbour]] += graph.weights[edge]
         elif graph.weights[edge]:
-            star.edge_to[graph.far_end[edge]] = star.edges[degree] = edge
+            lists.edge_to[neighbour] = edge
+            star.neighbours[degree] = neighbour
             degree += 1
-        edge = graph.next_edge[edge]
+        edge = lists.next_edge[edge]
     for k in range(degree):
-        star.edge_to[graph.far_end[star.edges[k]]] = END
-        star.weights[k] = graph.weights[star.edges[k]]
+        star.weights[k] = graph.weights[lists.edge_to[star.neighbours[k]]]
+    return degree
+
+
+@inline
+def _open_star(star: Star, degree: int, excess: float, graph: Graph) -> float:
+    """Sort a star, and share its centre's excess among the neighbours. Return the pivot."""
     _sort(star, degree)
     for k in range(degree):
         star.cumulative[k + 1] = star.cumulative[k] + star.weights[k]
-    return degree
+    pivot = excess + star.cumulative[degree]
+    if excess:
+        for k in range(degree):
+            graph.excess[star.neighbours[k]] += excess / pivot * star.weights[k]
+    return pivot
 
 
 @inline
 def _sort(star: Star, degree: int) -> None:
     """Sort by Shell's method. Numba's own sorts allocate."""
+    weights = star.weights
+    neighbours = star.neighbours
     gap = degree
     while gap > 1:
         gap = max(1, gap * 4 // 11)
         for k in range(gap, degree):
-            weight, edge = star.weights[k], star.edges[k]
+            weight, neighbour = weights[k], neighbours[k]
             at = k
-            while at >= gap and star.weights[at - gap] > weight:
-                star.weights[at], star.edges[at] = star.weights[at - gap], star.edges[at - gap]
+            while at >= gap and weights[at - gap] > weight:
+                weights[at], neighbours[at] = weights[at - gap], neighbours[at - gap]
                 at -= gap
-            star.weights[at], star.edges[at] = weight, edge
+            weights[at], neighbours[at] = weight, neighbour
 
 
 @inline
-def _sample_tree(graph: Graph, star: Star, vertex: int, degree: int, pivot: float) -> None:
-    """Join each neighbour to one heavier, drawn by weight. It takes over the old edge's place."""
-    for k in range(degree - 1):
-        heavier = star.cumulative[degree] - star.cumulative[k + 1]
-        uniform = (mix(np.uint64(vertex << 32 | k)) >> np.uint64(11)) * 2.0**-53
-        drawn = star.cumulative[k + 1] + uniform * heavier
-        low, high = k + 1, degree - 1
-        while low < high:
-            middle = (low + high) // 2
-            low, high = (middle + 1, high) if star.cumulative[middle + 1] < drawn else (low, middle)
-        edge = star.edges[k]
-        graph.weights[edge] = star.weights[k] / pivot * heavier
-        _link(graph, edge, graph.far_end[edge], graph.far_end[star.edges[low]])
+def _sample_edge(
+    star: Star, degree: int, k: int, pivot: float, graph: Graph, edge: int, counter: np.uint64
+) -> None:
+    """Make an edge from neighbour `k` to a heavier one, which is drawn by weight."""
+    heavier = star.cumulative[degree] - star.cumulative[k + 1]
+    drawn = star.cumulative[k + 1] + _uniform(counter) * heavier
+    chosen, n_left = k + 1, degree - k - 1
+    while n_left > 1:
+        half = n_left // 2
+        chosen += half * (star.cumulative[np.uint64(chosen + half)] <= drawn)
+        n_left -= half
+    graph.left[edge], graph.right[edge] = star.neighbours[k], star.neighbours[chosen]
+    graph.weights[edge] = star.weights[k] / pivot * heavier
+
+
+@inline
+def _extends_a_forest(forests: OutCodeTable, left: int, right: int) -> bool:
+    """Add an edge to the first forest in which it joins two trees, if there is one."""
+    if find_root(forests[-1], left) == find_root(forests[-1], right):  # as in all before it
+        return False
+    for k in range(len(forests)):
+        forest = forests[k]
+        roots = find_root(forest, left), find_root(forest, right)
+        if roots[0] != roots[1]:
+            forest[max(roots)] = min(roots)
+            break
+    return True
+
+
+@inline
+def _uniform(counter: np.uint64) -> float:
+    return (mix(counter) >> np.uint64(11)) * 2.0**-53

@@ -151,8 +151,8 @@ def connect_columns(matrix: CSR, roots: OutCodes) -> None:
         if n_roots == 1:
             break
         for k in range(matrix.starts[row] + 1, matrix.starts[row + 1]):
-            left = _root(roots, matrix.columns[k - 1])
-            right = _root(roots, matrix.columns[k])
+            left = find_root(roots, matrix.columns[k - 1])
+            right = find_root(roots, matrix.columns[k])
             if left != right:
                 roots[max(left, right)] = min(left, right)
                 n_roots -= 1
@@ -161,7 +161,8 @@ def connect_columns(matrix: CSR, roots: OutCodes) -> None:
 
 
 @inline
-def _root(roots: OutCodes, column: Index) -> Index:
+def find_root(roots: OutCodes, column: int) -> int:
+    """Return the root of a tree of union-find, and halve the path to it."""
     while roots[column] != column:
         roots[column] = roots[roots[column]]
         column = roots[column]

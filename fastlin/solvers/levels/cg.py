@@ -1,83 +1,69 @@
 """Preconditioned conjugate gradients, on every column at once."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
 from fastlin.kernels.jit import Floats
+from fastlin.kernels.linalg.lanes import combine
+from fastlin.linalg.tables import column_dots
 
-Operator = Callable[[Floats], Floats]
-
-REDUCTION = 1e-7  # of the residual, in one run
-NOISE = 1e-13  # of the residual before the pivot was eliminated, which may be all that is left
 MOST_ITERATIONS = 3000
-PATIENCE = 8  # iterations, between looks at whether the diagonal is enough
-SLOW = 80  # iterations, for which a run could have had an approximate factor instead
+PATIENCE = 6  # iterations, between looks at whether the preconditioner is strong enough
+SLOW = 60  # iterations, which cost about as much as making and using a stronger one
 
 
-class Preconditioner:
-    """A diagonal, until that proves slow. `build` then makes a stronger one from it."""
-
-    def __init__(
-        self, inverse_diagonal: Floats, build: Callable[[Floats], Operator] | None
-    ) -> None:
-        self.inverse_diagonal = inverse_diagonal
-        self.build = build
-        self.stronger: Operator | None = None
+class Preconditioner(Protocol):
+    """An approximate inverse."""
 
     def __call__(self, residuals: Floats) -> Floats:
         """Return the preconditioned residuals."""
-        return self.stronger(residuals) if self.stronger else self.inverse_diagonal * residuals
 
     def strengthen(self) -> bool:
-        """Change to the stronger one, and tell whether there was one to change to."""
-        if self.stronger or not self.build:
-            return False
-        self.stronger = self.build(self.inverse_diagonal)
-        return True
+        """Become a closer one, and tell whether that was possible."""
 
 
 def conjugate_gradients(
-    times: Operator,
+    times: Callable[[Floats], Floats],
     right_sides: Floats,
     precondition: Preconditioner,
-    metric: Floats,
-    whole: Floats,
+    is_significant: Callable[[Floats], np.ndarray],
+    reduction: float,
 ) -> Floats | None:
-    """Solve a semidefinite system approximately, or return None.
+    """Solve a semidefinite system until the error has fallen by `reduction`, or return None.
 
-    Squared residuals are weighted by `metric`. `whole` is their size before any cancellation.
+    `is_significant` tells which columns of some residuals are more than rounding.
     """
     residuals = right_sides.copy()
     solution = np.zeros_like(residuals)
     direction = np.zeros_like(residuals)
-    weights = metric[:, None]
-    goal = np.maximum(REDUCTION**2 * _dots(residuals, weights * residuals), NOISE**2 * whole)
-    energy = np.zeros_like(goal)
-    checkpoint = np.inf
+    ones = np.ones(residuals.shape[1])
+    unweighted = np.ones(len(residuals))
+    energy = np.zeros_like(ones)  # an estimate of the squared error, in the norm of the matrix
+    goal = None
+    digits_left = np.inf
     for iteration in range(MOST_ITERATIONS):
-        sizes = _dots(residuals, weights * residuals)
-        is_active = sizes > goal
+        preconditioned = precondition(residuals)
+        previous_energy, energy = energy, column_dots(residuals, preconditioned, unweighted)
+        goal = reduction**2 * energy if goal is None else goal
+        is_active = (energy > goal) & is_significant(residuals)
         if not is_active.any():
             return solution
+        energy *= is_active
         if iteration % PATIENCE == 0:
-            previous, checkpoint = checkpoint, np.log(sizes[is_active] / goal[is_active]).max()
-            is_slow = (previous - checkpoint) * (SLOW - iteration) < checkpoint * PATIENCE
-            if is_slow and precondition.strengthen():
+            before, digits_left = digits_left, np.log10(_ratios(energy, goal).max() + 1)
+            pace = (before - digits_left) / PATIENCE
+            if pace * (SLOW - iteration) < digits_left and precondition.strengthen():
+                goal = reduction**2 * column_dots(right_sides, precondition(right_sides), unweighted)
                 energy[:] = 0.0  # which restarts the directions
-        preconditioned = precondition(residuals)
-        previous_energy, energy = energy, _dots(residuals, preconditioned) * is_active
-        direction *= _ratios(energy, previous_energy)
-        direction += preconditioned
+                continue
+        combine(direction, _ratios(energy, previous_energy), preconditioned, ones)
         product = times(direction)
-        step = _ratios(energy, _dots(direction, product))
-        solution += step * direction
-        residuals -= step * product
+        step = _ratios(energy, column_dots(direction, product, unweighted))
+        combine(solution, ones, direction, step)
+        combine(residuals, ones, product, -step)
     return None
-
-
-def _dots(left: Floats, right: Floats) -> Floats:
-    return np.einsum("ij,ij->j", left, right)
 
 
 def _ratios(above: Floats, below: Floats) -> Floats:

@@ -67,7 +67,7 @@ def eliminate(gram: Gram, factors: Sequence[int], alpha: float, references: Ints
     right_sides = [_right_sides(gram.levels, f, kept_factors, n_columns) for f in factors]
     effects = private_zeros(len(system.terms), right_sides[0].shape[2])
     for goal in (USUAL_GOAL, FINEST_GOAL):
-        residuals = system.refine(right_sides, effects, sizes, goal, project)
+        residuals = system.refine(right_sides, effects, sizes, goal, project, goal == USUAL_GOAL)
         sums = _subtract(whole, right_sides, effects, residuals, columns)
         if len(factors) == 1 or _leaves_enough(sums, norms, bool(terms.absorbed)):
             break

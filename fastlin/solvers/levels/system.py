@@ -19,16 +19,18 @@ from fastlin.kernels.linalg import schur
 from fastlin.linalg.double_double import DD
 from fastlin.linalg.laplacian import ApproximateCholesky
 from fastlin.linalg.sparse import Sparse
-from fastlin.linalg.tables import add_tables, as_matrix
+from fastlin.linalg.tables import add_tables, as_matrix, column_dots, scaled_rows
 from fastlin.runtime import threads
 from fastlin.runtime.memory import private_zeros
-from fastlin.solvers.levels.cg import Preconditioner, conjugate_gradients
+from fastlin.solvers.levels.cg import conjugate_gradients
+from fastlin.solvers.levels.preconditioner import SchurPreconditioner
 from fastlin.stats.level_sums import LevelSums
 
 MOST_ROUNDS = 12
+FULL_REDUCTION = 1e-7  # of the error in one round, which float64 can reach on the weakest graphs
+LEAST_REDUCTION = 1e-2  # for a round that has little left to do
 REGULARISATION = 1e-14  # of the diagonal, so that rounding cannot make the complement indefinite
-LEAST_DIAGONAL = 1e-8  # of a level's own, in the preconditioner, where the pivot explains it
-HELD = 1e30  # the weight that ties a level to zero in an approximate factor
+NOISE = 1e-13  # of the residuals, which is all that may be left once the pivot is eliminated
 _NO_ROWS = np.empty((0, 0))
 
 
@@ -54,6 +56,7 @@ class LevelSystem:
         self.is_reference = np.isin(self.terms, references)
         self.is_free = (self.diagonal.hi[0] > 0) & ~self.is_reference
         self.inverse = 1 / np.where(self.is_free, self.diagonal.hi[0], np.inf)
+        self.free_others = self.is_free[self.n_pivot :].astype(np.float64)
         pivot, *others = factors
         if others:
             levels.merge_pairs()
@@ -67,37 +70,51 @@ class LevelSystem:
         sizes: Floats,
         goal: float,
         project: Callable[[Floats], None] | None = None,
+        from_zero: bool = False,
     ) -> Floats:
         """Improve a solution in place, until its error is within `goal`. Return its residuals.
 
         `right_sides` has a double-double table for each factor. An error is measured against the
         column's largest effect, or its entry of `sizes`. `project` removes null vectors.
         """
-        residuals = np.empty_like(solution)
+        n_columns = len(sizes)
+        residuals = private_zeros(*solution.shape)
+        own, of_others = np.split(residuals, [self.n_pivot])
         others = solution[self.n_pivot :]
-        change = 1.0
-        if solution.any():
-            self._find_residuals(right_sides, solution, residuals)
+        if from_zero:  # the table's rows begin with their high parts, which is all that is read
+            own = right_sides[0].reshape(self.n_pivot, -1)
+            for f, table in zip(self.factors[1:], right_sides[1:], strict=True):
+                residuals[self.spans[f]] = table[:, 0]
         else:
-            np.concatenate([table[:, 0] for table in right_sides], out=residuals)
+            self._find_residuals(right_sides, solution, residuals)
+        change = 1.0
+        reduction = earlier_reduction = FULL_REDUCTION
         for number in range(MOST_ROUNDS):
-            residuals[:, len(sizes) :] = 0.0
             before = others.copy()
-            self._correct(residuals, solution)
+            self._correct(own, of_others, solution, n_columns, reduction)
             if project:
                 project(solution)
             self._find_residuals(right_sides, solution, residuals)
             if not len(others):
                 return residuals
-            largest = np.maximum(np.abs(others).max(axis=0)[: len(sizes)], sizes) + 1e-300
-            previous, change = (
-                change,
-                (np.abs(others - before).max(axis=0)[: len(sizes)] / largest).max(),
-            )
-            # Each round should gain as much as the last one did.
-            if number and change * min(1.0, change / (previous or 1.0)) <= goal:
+            own = residuals[: self.n_pivot]
+            largest = np.maximum(np.abs(others).max(axis=0)[:n_columns], sizes) + 1e-300
+            previous, change = change, (np.abs(others - before).max(axis=0)[:n_columns] / largest).max()
+            if not number:
+                continue
+            # This change shows how much the round before gained, and so how much this one did.
+            gain = min(1.0, change / (previous or 1.0) * reduction / earlier_reduction)
+            if change * gain <= goal:
                 return residuals
+            earlier_reduction = reduction
+            needed = 0.1 * reduction * goal / (change * gain**2)
+            reduction = min(max(needed, FULL_REDUCTION), LEAST_REDUCTION)
         raise self._failure()
+
+    def among_others(self, factor: int) -> slice:
+        """Return a factor's levels among those that are not the pivot's."""
+        span = self.spans[factor]
+        return slice(span.start - self.n_pivot, span.stop - self.n_pivot)
 
     def _find_residuals(self, right_sides: Sequence[Floats], solution: Floats, out: Floats) -> None:
         """Set `out` to `B - G A`, which is rounded only at the end."""
@@ -127,37 +144,37 @@ class LevelSystem:
         on_diagonal = DD.of(others) * self.diagonal[:, self.n_pivot :].T
         out[self.n_pivot :] = (as_matrix(total) - on_diagonal).hi
 
-    def _correct(self, residuals: Floats, solution: Floats) -> None:
-        """Add an approximate solution of `G X = residuals`."""
-        own, of_others = np.split(residuals, [self.n_pivot])
-        step: Floats | None = _NO_ROWS
-        if len(of_others):
-            right_sides = (of_others - self._through_pivot(own, _NO_ROWS)) * self._free_others
-            whole = np.einsum("ij,ij,i->j", residuals, residuals, self.inverse)
-            step = conjugate_gradients(
-                self._schur_product,
-                right_sides,
-                self._preconditioner,
-                self.inverse[self.n_pivot :],
-                whole,
-            )
-            if step is None:
-                raise self._failure()
-            solution[self.n_pivot :] += step
-        assert step is not None
-        self._through_pivot(own, -step, solution[: self.n_pivot])
+    def _correct(self, own: Floats, of_others: Floats, solution: Floats, n_columns: int, reduction: float) -> None:
+        """Add an approximate solution of `G X = R`, given the pivot's rows of `R` and the rest."""
+        width = solution.shape[1]
+        if not len(of_others):
+            self._through_pivot(width, own, _NO_ROWS, solution)
+            return
+        of_pivot, weights = np.split(self.inverse, [self.n_pivot])
+        whole = column_dots(own, own, of_pivot, width) + column_dots(of_others, of_others, weights)
+        whole[n_columns:] = np.inf
+        step = conjugate_gradients(
+            times=self._schur_product,
+            right_sides=scaled_rows(of_others - self._through_pivot(width, own, _NO_ROWS), self.free_others),
+            precondition=self._preconditioner,
+            is_significant=lambda left: column_dots(left, left, weights) > NOISE**2 * whole,
+            reduction=reduction,
+        )
+        if step is None:
+            raise self._failure()
+        solution[self.n_pivot :] += step
+        self._through_pivot(width, own, -step, solution[: self.n_pivot])
 
     def _schur_product(self, values: Floats) -> Floats:
-        product = self._regularised * values - self._through_pivot(_NO_ROWS, values)
+        product = scaled_rows(values, self._regularised)
+        product -= self._through_pivot(values.shape[1], _NO_ROWS, values)
         self._add_among_others(values, product)
-        product *= self._free_others
-        return product
+        return scaled_rows(product, self.free_others, product)
 
     def _through_pivot(
-        self, right_sides: Floats, others: Floats, solution: Floats = _NO_ROWS
+        self, width: int, right_sides: Floats, others: Floats, solution: Floats = _NO_ROWS
     ) -> Floats:
         """Run `schur.solve_rows`. Return its products, unless there is a solution to add to."""
-        width = max(right_sides.shape[1], others.shape[1])
         n_products = 0 if solution is not _NO_ROWS else self.links.shape[1]
 
         def task(slices: threads.Slices) -> Floats:
@@ -174,69 +191,16 @@ class LevelSystem:
         """Add the product with the blocks between the factors other than the pivot."""
         for f, g in itertools.permutations(self.factors[1:], 2):
             self.levels.between(f, g).add_product(
-                values[self._among_others(g)], out[self._among_others(f)]
+                values[self.among_others(g)], out[self.among_others(f)]
             )
-
-    def _among_others(self, factor: int) -> slice:
-        span = self.spans[factor]
-        return slice(span.start - self.n_pivot, span.stop - self.n_pivot)
-
-    @functools.cached_property
-    def _free_others(self) -> Floats:
-        return self.is_free[self.n_pivot :, None].astype(np.float64)
 
     @functools.cached_property
     def _regularised(self) -> Floats:
-        return self.diagonal.hi[0, self.n_pivot :, None] * (1 + REGULARISATION)
+        return self.diagonal.hi[0, self.n_pivot :] * (1 + REGULARISATION)
 
     @functools.cached_property
-    def _preconditioner(self) -> Preconditioner:
-        own = self.diagonal.hi[0, self.n_pivot :]
-        diagonal = own.copy()
-        schur.subtract_from_diagonal(self.links.stored, self.inverse[: self.n_pivot], diagonal)
-        diagonal = np.maximum(diagonal, LEAST_DIAGONAL * own)
-        inverse = 1 / np.where(self.is_free[self.n_pivot :], diagonal, np.inf)
-        return Preconditioner(inverse[:, None], self._factorise_pairs if self._graphs else None)
-
-    @functools.cached_property
-    def _graphs(self) -> list[tuple[int, int]]:
-        """The pairs of factors that may be weakly connected. Few levels cannot hold CG up long."""
-        terms = self.levels.terms
-        large = [
-            f
-            for f in self.factors
-            if len(terms.spans[f]) > tuning.FEW_GRAPH_LEVELS and not terms.factors[f].numeric
-        ]
-        return list(itertools.combinations(large, 2))
-
-    def _factorise_pairs(self, inverse_diagonal: Floats) -> Callable[[Floats], Floats]:
-        """Return the sum of each pair's approximate inverse, as in additive Schwarz."""
-        excess = np.where(
-            self.is_free,
-            self.alpha + REGULARISATION * self.diagonal.hi[0] * (self.alpha > 0),
-            HELD * self.diagonal.hi.max(),
-        )
-        pivot = self.factors[0]
-        n_others = len(inverse_diagonal)
-        inverse_diagonal = inverse_diagonal.copy()
-        solvers = []
-        for pair in self._graphs:
-            rows = np.concatenate(
-                [np.arange(n_others)[self._among_others(f)] for f in pair if f != pivot]
-            )
-            of_pair = np.concatenate([excess[self.spans[f]] for f in pair])
-            solvers.append(
-                (rows, ApproximateCholesky(self.levels.between(*pair), of_pair, pivot not in pair))
-            )
-            inverse_diagonal[rows] = 0.0
-
-        def precondition(residuals: Floats) -> Floats:
-            total = inverse_diagonal * residuals
-            for rows, solver in solvers:
-                total[rows] += solver.solve(residuals[rows])
-            return total * self._free_others
-
-        return precondition
+    def _preconditioner(self) -> SchurPreconditioner:
+        return SchurPreconditioner(self)
 
     def _failure(self) -> DataError:
         names = [self.levels.terms.factors[f].name for f in self.factors]

@@ -83,9 +83,10 @@ class NotNumbersError(Exception):
             )
         if labels:
             convert = "" if is_scan else "convert it to a category dtype, or "
+            to_whom = "" if is_scan else " to the estimator"
             sentences.append(
                 f"To fit the effect of each label in a column, {convert}"
-                f"pass {spell('categorical', labels)}"
+                f"pass {option('categorical', labels)}{to_whom}"
             )
         elif free:
             sentences.append(
