@@ -64,6 +64,17 @@ class Dictionary:
 
     def including(self, labels: Labels, positions: Ints) -> tuple[Dictionary, Codes]:
         """Return a dictionary that has the labels at some positions, and their codes."""
+        if len(positions) <= tuning.SERIAL_LABELS or labels.are_integers:
+            return self._inserting(labels, positions)
+        # Only one thread can insert, but all can find the repeats of what the first half brought.
+        head, tail = np.array_split(positions, 2)
+        dictionary, of_head = self.including(labels, head)
+        of_tail = dictionary.find(labels, tail)
+        absent = np.flatnonzero(of_tail == ABSENT)
+        dictionary, of_tail[absent] = dictionary._inserting(labels, tail[absent])
+        return dictionary, np.concatenate([of_head, of_tail])
+
+    def _inserting(self, labels: Labels, positions: Ints) -> tuple[Dictionary, Codes]:
         codes = np.empty(len(positions), np.int32)
         if not len(positions):
             return self, codes
@@ -75,7 +86,9 @@ class Dictionary:
             if is_latest and has_room_for_kinds:
                 done = kernels.insert(table, labels.arrays, positions, codes)
             while done < len(positions):
-                so_far = _labels_in(table, self._count if table is self._table and not is_latest else table.size[0])
+                so_far = _labels_in(
+                    table, self._count if table is self._table and not is_latest else table.size[0]
+                )
                 table = _with_room(so_far, labels, positions[done:])
                 done += kernels.insert(table, labels.arrays, positions[done:], codes[done:])
             if table.size[0] == self._count:
@@ -90,7 +103,9 @@ def _labels_in(table: Table, count: int) -> Labels:
     return Labels(table.keys[:count], table.kinds[:count], offsets, table.text[: offsets[-1]])
 
 
-def _new_table(capacity: int, n_slots: int, n_bytes: int | None, lowest: int | None = None) -> Table:
+def _new_table(
+    capacity: int, n_slots: int, n_bytes: int | None, lowest: int | None = None
+) -> Table:
     """Return an empty table. Only one with `n_bytes` can hold text."""
     return Table(
         keys=np.empty(capacity, np.int64),
@@ -107,22 +122,20 @@ def _new_table(capacity: int, n_slots: int, n_bytes: int | None, lowest: int | N
 def _with_room(known: Labels, labels: Labels, positions: Ints) -> Table:
     """Return a table of distinct labels, with room for at least the first of some others."""
     keys, kinds, offsets, text = known.arrays
-    capacity = max(LEAST_CAPACITY, _power_of_two(len(known) + len(known) // 2 + 1))
+    # While many labels are to come, grow in long strides, as each step hashes them all again.
+    n_labels = len(known) + 1 + min(max(len(positions), len(known) // 2), 3 * len(known))
+    capacity = max(LEAST_CAPACITY, _power_of_two(n_labels))
     # Probes that collide are mispredicted, so a table that stays in cache is kept emptier.
     n_slots = max(2 * capacity, min(8 * capacity, tuning.CACHED_SLOTS))
-    if known.are_integers and labels.are_integers:
-        coming = labels.arrays.keys[positions]
-        lowest = int(keys.min(initial=coming.min()))
-        extent = int(keys.max(initial=coming.max())) - lowest + 1
-        if extent <= tuning.DIRECT_SLOTS * (len(known) + len(coming)):
-            n_slots = _power_of_two(2 * extent)  # with room on both sides
-            lowest = max(lowest - (n_slots - extent) // 2, -(2**63))
-            table = _new_table(n_slots, n_slots, None, lowest)
-        else:
-            table = _new_table(capacity, n_slots, None)
-    else:
+    if not known.are_integers or not labels.are_integers:
         spelling = str(labels[positions[0]]).encode(errors="surrogatepass")
         table = _new_table(capacity, n_slots, 4 * (len(text) + len(spelling)) + 16 * capacity)
+    elif extent := _short_range(keys, labels.arrays.keys, positions):
+        n_slots = _power_of_two(2 * len(extent))  # with room on both sides
+        lowest = max(extent.start - (n_slots - len(extent)) // 2, -(2**63))
+        table = _new_table(n_slots, n_slots, None, lowest)
+    else:
+        table = _new_table(capacity, n_slots, None)
     table.keys[: len(keys)] = keys
     table.kinds[: len(kinds)] = kinds
     table.offsets[: len(offsets)] = offsets
@@ -130,6 +143,17 @@ def _with_room(known: Labels, labels: Labels, positions: Ints) -> Table:
     table.size[0] = len(known)
     kernels.fill_slots(table)
     return table
+
+
+def _short_range(known: Ints, keys: Ints, positions: Ints) -> range | None:
+    """Return the range of some integers and those at some positions, if it is not much longer."""
+    longest = tuning.DIRECT_SLOTS * (len(known) + len(positions))
+    for count in (16, None):  # a few may be enough to show that it is long
+        both = np.concatenate([known[:count], keys[positions[:count]]])
+        extent = range(int(both.min()), int(both.max()) + 1)
+        if extent.stop - extent.start > longest:
+            return None
+    return extent
 
 
 def _power_of_two(least: int) -> int:

@@ -121,11 +121,18 @@ class Levels:
         """Return the first labels that differ only in case, padding or a full stop, if any do."""
         if self.labels.are_integers or len(self) > MOST_COMPARED:
             return []
+        labels = self.labels.tolist()
+        folded = [_folded(str(label)) for label in labels]
+        if len(set(folded)) == len(labels):
+            return []
         alike = collections.defaultdict(list)
-        for label in self.in_order():
-            folded = unicodedata.normalize("NFKC", str(label)).strip(" \t\0").rstrip(".").casefold()
-            alike[folded].append(label)
-        return next((labels for labels in alike.values() if len(labels) > 1), [])
+        for code in self.ranks.argsort().tolist():
+            alike[folded[code]].append(labels[code])
+        return next(labels for labels in alike.values() if len(labels) > 1)
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip(" \t\0").rstrip(".").casefold()
 
 
 def absent_rows(codes: Codes, rows: range | Ints) -> Ints:

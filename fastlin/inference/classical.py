@@ -57,7 +57,7 @@ class Inference:
     def n_levels(self, factor: int) -> int:
         """Count the levels of a factor that have rows, which declared ones may not."""
         assert self.gram.levels
-        return int(np.count_nonzero(self.gram.levels.table(factor)[:, 0, self.gram.terms.n_packed]))
+        return int(np.count_nonzero(self.gram.levels.squares(factor).hi))
 
     @functools.cached_property
     def whitener(self) -> DD:

@@ -21,26 +21,27 @@ from fastlin.kernels.jit import (
     inline,
     kernel,
 )
-from fastlin.kernels.simd import address_of, prefetch
+from fastlin.kernels.simd import address_of, load_word, prefetch
 from fastlin.kernels.tuning import CACHED_SLOTS
 
 # The kinds of label. A boolean equals its integer. A number that is not an int64 is spelt as text.
 INTEGER, BOOLEAN, TEXT, NUMBER = range(4)
 IN_DOUBT = 255  # marks a text that may have another canonical form
 ABSENT = -1  # the code of a label that is not in the table
-NO_SLOT = np.uint64(2**64 - 1)  # for a label that lies outside a direct table
-LEAD = 16  # labels whose slots are on their way from memory
+ALL_BITS = np.uint64(2**64 - 1)
+NO_SLOT = ALL_BITS  # for a label that lies outside a direct table
+LEAD = 8  # labels, between a prefetch and the read that needs it
 LONGEST_INTEGER = 18  # digits that always fit in an int64
-MINUS, ZERO, NINE = b"-09"
+ZERO = ord("0")
 
 # What a text's bytes say of whether it may have another canonical form.
-_NOT_A_DIGIT, _NOT_IN_A_NUMBER_OR_TIME, _NOT_IN_A_TRUTH_VALUE, _NOT_ASCII = 1, 2, 4, 8
+_NOT_A_DIGIT, _NOT_IN_A_NUMBER_OR_TIME, _NOT_IN_A_TRUTH_VALUE, _STARTS_PLAIN_TEXT = 1, 2, 4, 8
 _BYTE_FLAGS = np.array(
     [
         _NOT_A_DIGIT * (byte not in b"0123456789")
         + _NOT_IN_A_NUMBER_OR_TIME * (byte not in b"0123456789 +-.:eTZdays")
         + _NOT_IN_A_TRUTH_VALUE * (byte not in b"truefalsTRUEFALS")
-        + _NOT_ASCII * (byte > 127)
+        + _STARTS_PLAIN_TEXT * (byte not in b"-0123456789tTfF")
         for byte in range(256)
     ],
     np.uint8,
@@ -70,38 +71,26 @@ class Table(NamedTuple):
 
 
 @kernel
-def hash_texts(offsets: Indices, text: Bytes, keys: OutIndices, first: int, last: int) -> None:
-    """Set the keys of the texts `first:last`, by FNV-1a."""
-    for i in range(first, last):
-        key = np.uint64(0xCBF29CE484222325)
-        for byte in text[offsets[i] : offsets[i + 1]]:
-            key = (key ^ np.uint64(byte)) * np.uint64(0x100000001B3)
-        keys[i] = np.int64(key)
-
-
-@kernel
-def classify_texts(
+def hash_texts(
     offsets: Indices, text: Bytes, keys: OutIndices, kinds: OutBytes, first: int, last: int
 ) -> None:
-    """Mark each text as `TEXT`, as an `INTEGER` with its key, or as `IN_DOUBT`."""
-    for i in range(first, last):
-        spelling = text[offsets[i] : offsets[i + 1]]
-        flags = 0
-        for byte in spelling:
-            flags |= _BYTE_FLAGS[byte]
-        kinds[i] = TEXT
-        if not flags & _NOT_A_DIGIT:
-            has_leading_zero = len(spelling) > 1 and spelling[0] == ZERO
-            if len(spelling) and not has_leading_zero:
-                kinds[i] = INTEGER if len(spelling) <= LONGEST_INTEGER else IN_DOUBT
-                keys[i] = _integer(spelling)
-        elif flags & _NOT_ASCII:
-            kinds[i] = IN_DOUBT
-        elif not flags & _NOT_IN_A_NUMBER_OR_TIME:
-            if spelling[0] == MINUS or ZERO <= spelling[0] <= NINE:
-                kinds[i] = IN_DOUBT
-        elif not flags & _NOT_IN_A_TRUTH_VALUE and 4 <= len(spelling) <= 5:
-            kinds[i] = IN_DOUBT
+    """Set the keys of the texts `first:last`, eight bytes at a time.
+
+    Unless `kinds` is empty, mark each as `TEXT`, as an `INTEGER` with that key, or as `IN_DOUBT`.
+    """
+    for i in range(np.uint64(first), np.uint64(last)):
+        start, stop = offsets[i], offsets[i + np.uint64(1)]
+        key = np.uint64(stop - start)
+        high_bits = np.uint64(0)
+        for at in range(start, stop, 8):
+            word = _word(text, at, stop)
+            key = mix(key ^ word)
+            high_bits |= word & np.uint64(0x8080808080808080)
+        keys[i] = np.int64(key)
+        if len(kinds):
+            kinds[i] = IN_DOUBT if high_bits else _kind_of_ascii(text[start:stop])
+            if kinds[i] == INTEGER:
+                keys[i] = _integer(text[start:stop])
 
 
 @kernel
@@ -131,7 +120,7 @@ def insert(table: Table, labels: LabelArrays, positions: Indices, codes: OutCode
     for k in range(len(positions)):
         i = np.uint64(positions[k])
         count = table.size[0]
-        if not table.is_direct:
+        if len(table.slots) > CACHED_SLOTS and not table.is_direct:
             _prefetch(table, labels, positions, k, len(positions))
         slot = _probe(table, count, labels, i)
         if slot == NO_SLOT:
@@ -173,17 +162,25 @@ def _first_slot(table: Table, key: int) -> np.uint64:
 
 @inline
 def _prefetch(table: Table, labels: LabelArrays, positions: Indices, k: int, last: int) -> None:
-    """Fetch the slot of a later label, and the key that a nearer one's slot points to."""
-    if k + LEAD < last:
-        far = max(positions[k + LEAD], 0) if len(positions) else k + LEAD
-        near = max(positions[k + LEAD // 2], 0) if len(positions) else k + LEAD // 2
-        slot = _first_slot(table, labels.keys[np.uint64(far)])
-        prefetch(address_of(table.slots) + 4 * np.int64(slot))
-        code = table.slots[_first_slot(table, labels.keys[np.uint64(near)])] - 1
-        prefetch(address_of(table.keys) + 8 * code)
-        if len(table.kinds):
-            prefetch(address_of(table.kinds) + code)
-            prefetch(address_of(table.offsets) + 8 * code)
+    """Fetch a far label's slot, what a nearer one's points to, and the text of one nearer still."""
+    if k + 3 * LEAD >= last:
+        return
+    prefetch(
+        address_of(table.slots) + 4 * np.int64(_slot_at(table, labels, positions, k + 3 * LEAD))
+    )
+    code = table.slots[_slot_at(table, labels, positions, k + 2 * LEAD)] - 1
+    prefetch(address_of(table.keys) + 8 * code)
+    if len(table.kinds):
+        prefetch(address_of(table.kinds) + code)
+        prefetch(address_of(table.offsets) + 8 * code)
+        code = max(table.slots[_slot_at(table, labels, positions, k + LEAD)] - 1, 0)
+        prefetch(address_of(table.text) + table.offsets[np.uint64(code)])
+
+
+@inline
+def _slot_at(table: Table, labels: LabelArrays, positions: Indices, k: int) -> np.uint64:
+    i = max(positions[np.uint64(k)], 0) if len(positions) else k
+    return _first_slot(table, labels.keys[np.uint64(i)])
 
 
 @inline
@@ -210,14 +207,16 @@ def _is_same(table: Table, code: Index, labels: LabelArrays, i: Index) -> bool:
     kind = labels.kinds[i] if len(labels.kinds) else INTEGER
     if kind < TEXT or kind != known_kind:
         return kind < TEXT and known_kind < TEXT
-    known = table.text[table.offsets[code] : table.offsets[code + np.uint64(1)]]
-    spelling = labels.text[labels.offsets[i] : labels.offsets[i + np.uint64(1)]]
-    if len(known) != len(spelling):
+    known, start = table.offsets[code], labels.offsets[i]
+    length = labels.offsets[i + np.uint64(1)] - start
+    if table.offsets[code + np.uint64(1)] - known != length:
         return False
-    for k in range(len(known)):  # noqa: SIM110  (Numba has no generators)
-        if known[k] != spelling[k]:
-            return False
-    return True
+    differences = np.uint64(0)
+    for at in range(0, length, 8):
+        differences |= _word(table.text, known + at, known + length) ^ _word(
+            labels.text, start + at, start + length
+        )
+    return not differences
 
 
 @inline
@@ -237,6 +236,35 @@ def _append_text(table: Table, code: int, labels: LabelArrays, i: Index) -> bool
     table.kinds[code] = kind
     table.offsets[code + 1] = end
     return True
+
+
+@inline
+def _word(text: Bytes, at: int, stop: int) -> np.uint64:
+    """Return up to eight bytes from `at` on, and zeros for any from `stop` on."""
+    n_bytes = min(8, stop - at)
+    if at + 8 <= len(text):
+        return np.uint64(load_word(address_of(text) + at)) & (
+            ALL_BITS >> np.uint64(64 - 8 * n_bytes)
+        )
+    word = np.uint64(0)
+    for k in range(n_bytes):
+        word |= np.uint64(text[at + k]) << np.uint64(8 * k)
+    return word
+
+
+@inline
+def _kind_of_ascii(spelling: Bytes) -> int:
+    if not len(spelling) or _BYTE_FLAGS[spelling[0]] & _STARTS_PLAIN_TEXT:
+        return TEXT
+    flags = 0
+    for byte in spelling:
+        flags |= _BYTE_FLAGS[byte]
+    if not flags & _NOT_A_DIGIT:
+        if len(spelling) > 1 and spelling[0] == ZERO:
+            return TEXT
+        return INTEGER if len(spelling) <= LONGEST_INTEGER else IN_DOUBT
+    may_be_truth = not flags & _NOT_IN_A_TRUTH_VALUE and 4 <= len(spelling) <= 5
+    return IN_DOUBT if may_be_truth or not flags & _NOT_IN_A_NUMBER_OR_TIME else TEXT
 
 
 @inline

@@ -28,15 +28,20 @@ def vectors_of(code: Code, width: Value) -> Iterator[tuple[Value, int]]:
 def plus_product(
     code: Code, total: tuple[Value, Value], factor: tuple[Value, Value], values: Value
 ) -> tuple[Value, Value]:
-    """Return `total + factor * values`, where the first two are double-double."""
+    """Return `total + factor * values`, unnormalised. The first two are double-double."""
     product = factor[0] * values
     error = code.call("fma", factor[0], values, product * -1.0)
     error = code.call("fma", factor[1], values, error)
     rounded = total[0] + product
     seen = rounded - total[0]
     error = (total[0] - (rounded - seen)) + (product - seen) + (total[1] + error)
-    high = rounded + error
-    return high, error - (high - rounded)
+    return rounded, error
+
+
+def normalised(high: Value, low: Value) -> tuple[Value, Value]:
+    """Return the same sum, with a low part that is only the rounding of the high."""
+    rounded = high + low
+    return rounded, low - (rounded - high)
 
 
 @intrinsic
@@ -49,7 +54,7 @@ def add_multiple_at(
         total = parts[0].load(F64, lanes), parts[1].load(F64, lanes)
         factor = high.splat(lanes), low.splat(lanes)
         result = plus_product(code, total, factor, (values + column * 8).load(F64, lanes))
-        for address, value in zip(parts, result, strict=True):
+        for address, value in zip(parts, normalised(*result), strict=True):
             address.store(value)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -259,3 +260,10 @@ def address_of(code: Code, array: Array) -> Value:
 def prefetch(code: Code, address: Value) -> None:
     """Start to fetch the cache line at an address."""
     code.prefetch(address)
+
+
+@intrinsic
+def load_word(code: Code, address: Value) -> Value:
+    """Return the eight bytes at an address as an integer, the first as its lowest."""
+    word = address.load(I64)
+    return word if sys.byteorder == "little" else code.call("bswap", word)

@@ -57,6 +57,7 @@ SHUFFLED_ROWS = 1 << 17  # together. A row order of this length stays in L2
 # Levels.
 LABEL_COST = 15  # of hashing one label, or of finding it
 CACHED_SLOTS = 1 << 17  # of a hash table that stays in L2
+SERIAL_LABELS = 1 << 15  # that one thread inserts before others look for repeats
 DIRECT_SLOTS = 8  # for each integer label, up to which a slot for every value costs no more memory
 NARROW_LEVEL_BLOCK = 64  # rows whose levels can all be on their way from memory at once,
 LEVEL_BLOCK = 192  # or more for many terms, as a column reads fast only in long runs

@@ -34,7 +34,9 @@ class ApproximateCholesky:
         star = Star(np.empty(n, np.int32), np.empty(n), np.zeros(n + 1))
         ends = np.empty((2, pairs.n_entries), np.int32)
         graph = Graph(ends[0], ends[1], np.empty(pairs.n_entries), column_excess.copy())
-        graph = _first_edges(graph, kernels.eliminate_rows(pairs.by_rows(), row_excess, star, graph))
+        graph = _first_edges(
+            graph, kernels.eliminate_rows(pairs.by_rows(), row_excess, star, graph)
+        )
         degrees = graph.excess + sum(np.bincount(each, graph.weights, n) for each in graph[:2])
         forests = np.tile(np.arange(n, dtype=np.int32), (N_FORESTS, 1))
         graph = _first_edges(graph, kernels.sparsify(graph, degrees, DENSITY, forests))
@@ -43,7 +45,9 @@ class ApproximateCholesky:
         shuffled = np.random.default_rng(0).permutation(n)
         self.order = shuffled[n_edges[shuffled].argsort(kind="stable")]  # the fewest edges first
         self.place = self.order.argsort().astype(np.int32)
-        graph = Graph(self.place[graph.left], self.place[graph.right], graph.weights, graph.excess[self.order])
+        graph = Graph(
+            self.place[graph.left], self.place[graph.right], graph.weights, graph.excess[self.order]
+        )
         self.factor, self.inverse = _factorise(graph, star)
 
     def solve_columns(self, right_sides: Floats) -> Floats:
@@ -100,6 +104,9 @@ def components(pairs: Sparse) -> tuple[Codes, Codes]:
     roots = np.arange(pairs.n_stored_columns, dtype=np.int32)
     connect_columns(pairs.stored, roots)
     has_entries = starts[1:] > starts[:-1]
+    if not roots.any():  # the usual case, which need not look at the rows
+        of_rows = has_entries.astype(np.int32) - 1
+        return (roots, of_rows) if pairs.is_transposed else (of_rows, roots)
     root_of_row = roots[columns[starts[:-1][has_entries]]]
     is_used = np.bincount(root_of_row, minlength=len(roots)) > 0
     numbers = np.where(is_used, is_used.cumsum() - 1, -1).astype(np.int32)

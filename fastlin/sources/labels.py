@@ -92,6 +92,12 @@ class Labels:
         keys, kinds, offsets, text = self.arrays
         if self.are_integers:
             return keys[positions].tolist()
+        if isinstance(positions, slice) and (kinds == TEXT).all() and text.max(initial=0) < 128:
+            joined = text.tobytes().decode()  # whose characters are its bytes
+            bounds = zip(
+                offsets[:-1][positions].tolist(), offsets[1:][positions].tolist(), strict=True
+            )
+            return [joined[start:stop] for start, stop in bounds]
         columns = (keys, kinds, offsets[:-1], offsets[1:])
         rows = zip(*(column[positions].tolist() for column in columns), strict=True)
         spellings = text.data
@@ -123,10 +129,10 @@ class Labels:
         return self.arrays._replace(kinds=kinds, offsets=np.zeros(len(self) + 1, np.int64))
 
 
-def hashes(offsets: Ints, text: NDArray[np.uint8]) -> Ints:
-    """Return the key of each text."""
+def hashes(offsets: Ints, text: NDArray[np.uint8], kinds: NDArray[np.uint8] = _NO_BYTES) -> Ints:
+    """Return the key of each text, and fill any `kinds` as `hash_texts` does."""
     keys = np.empty(len(offsets) - 1, np.int64)
-    threads.each(hash_texts, (offsets, text, keys), range(len(keys)), tuning.LABEL_COST)
+    threads.each(hash_texts, (offsets, text, keys, kinds), range(len(keys)), tuning.LABEL_COST)
     return keys
 
 

@@ -16,7 +16,7 @@ def squares(sums: Sums, levels: LevelSums) -> Floats:
     """Return the sum of squares of each term, and then of each target."""
     terms = levels.terms
     of_dense, of_targets = np.split(sums.squares(), [terms.n_dense])
-    of_levels = (levels.table(f)[:, 0, terms.n_packed] for f in range(len(terms.factors)))
+    of_levels = (levels.squares(f).hi[0] for f in range(len(terms.factors)))
     return np.concatenate([of_dense, *of_levels, of_targets])
 
 

@@ -44,6 +44,7 @@ class LevelSums:
         self.shift = shift
         self._tables = [new_table(len(span), terms.n_packed + 1) for span in terms.spans]
         wanted = itertools.combinations(range(len(terms.factors)), 2) if wanted is None else wanted
+        self._squares: dict[int, DD] = {}  # kept, as finding them reads a whole table
         self.pairs = {pair: SparseSum() for pair in wanted}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -61,7 +62,9 @@ class LevelSums:
 
     def squares(self, factor: int) -> DD:
         """Return the row of each level's product with itself."""
-        return DD(self.table(factor)[:, :, self.terms.n_packed].T[:, None])
+        if factor not in self._squares:
+            self._squares[factor] = DD(self.table(factor)[:, :, self.terms.n_packed].T[:, None])
+        return self._squares[factor]
 
     def between(self, first: int, second: int) -> Sparse:
         """Return the block of two different factors."""
@@ -85,6 +88,7 @@ class LevelSums:
             self._tables = self.converted(self.terms, shift)._tables
             self.shift = shift
         self._grow(terms)
+        self._squares = {}
         is_narrow = terms.n_packed <= tuning.NARROW_TERMS
         block = tuning.NARROW_LEVEL_BLOCK if is_narrow else tuning.LEVEL_BLOCK
         packer = Packer(chunk, terms, shift, block)
@@ -101,6 +105,7 @@ class LevelSums:
     def add(self, other: LevelSums) -> None:
         """Add the sums of other rows. They must have every term but some levels."""
         terms = self.terms
+        self._squares = {}
         sources = [other.terms.factors.index(factor) for factor in terms.factors]
         codes = [each.codes_in(other.terms.categories, terms.categories) for each in terms.factors]
         convert = self._conversion_from(other)

@@ -6,7 +6,6 @@
 import numpy as np
 
 from fastlin.kernels.jit import (
-    Index,
     Indices,
     Matrix,
     OutCodes,
@@ -21,8 +20,15 @@ from fastlin.kernels.jit import (
 )
 from fastlin.kernels.linalg.double_double import add, multiply
 from fastlin.kernels.linalg.sparse import CSR, gather, scatter
-from fastlin.kernels.rows import add_multiple, add_row, copy_row
-from fastlin.kernels.simd import address_of
+from fastlin.kernels.rows import (
+    add_multiple,
+    add_row,
+    copy_row,
+    normalised,
+    plus_product,
+    vectors_of,
+)
+from fastlin.kernels.simd import Array, Code, Value, Variable, address_of, intrinsic
 
 
 @kernel
@@ -66,7 +72,6 @@ def residual_rows(
     others: Matrix,
     residuals: OutMatrix,
     products: OutStack,
-    row: OutStack,
     first: int,
     last: int,
 ) -> None:
@@ -74,17 +79,11 @@ def residual_rows(
 
     Subtract `links.T @ solution` from `products`, in double-double.
     """
-    width = row.shape[2]
-    own = address_of(row)
     for level in range(np.uint64(first), np.uint64(last)):
-        copy_row(own, 2 * width, address_of(right_sides[level]), 1.0)
-        add_multiple(row, 0, (-diagonal[0, level], -diagonal[1, level]), solution, level)
-        for k in range(links.starts[level], links.starts[level + np.uint64(1)]):
-            other = np.uint64(links.columns[np.uint64(k)])
-            entry = -links.high[np.uint64(k)], -links.low[np.uint64(k)] if len(links.low) else 0.0
-            add_multiple(row, 0, entry, others, other)
-            add_multiple(products, other, entry, solution, level)
-        copy_row(address_of(residuals[level]), width, own, 1.0)
+        start, stop = links.starts[level], links.starts[level + np.uint64(1)]
+        own = -diagonal[0, level], -diagonal[1, level]
+        arrays = right_sides, solution, others, residuals, products
+        _residual_row(links.columns, links.high, links.low, start, stop, *own, *arrays, level)
 
 
 @kernel
@@ -119,9 +118,11 @@ def explained_products(
 
 
 @kernel
-def subtract_from_diagonal(links: CSR, inverse: Vector, diagonal: OutVector) -> None:
-    """Turn the other factors' diagonal into that of the Schur complement."""
-    for level in range(len(inverse)):
+def subtract_from_diagonal(
+    links: CSR, inverse: Vector, diagonal: OutVector, first: int, last: int
+) -> None:
+    """Take from the other factors' diagonal what eliminating the levels `first:last` does."""
+    for level in range(first, last):
         for k in range(links.starts[level], links.starts[level + 1]):
             entry = links.high[np.uint64(k)]
             diagonal[np.uint64(links.columns[np.uint64(k)])] -= entry * inverse[level] * entry
@@ -167,3 +168,44 @@ def find_root(roots: OutCodes, column: int) -> int:
         roots[column] = roots[roots[column]]
         column = roots[column]
     return column
+
+
+@intrinsic
+def _residual_row(
+    code: Code,
+    columns: Array,
+    high: Array,
+    low: Array,
+    start: Value,
+    stop: Value,
+    own_high: Value,
+    own_low: Value,
+    right_sides: Array,
+    solution: Array,
+    others: Array,
+    residuals: Array,
+    products: Array,
+    level: Value,
+) -> None:
+    entry_low = Variable(code.constant(0.0))
+    for j, lanes in vectors_of(code, residuals.shape[1]):
+        effects = solution.load(level, j, lanes=lanes)
+        given = (
+            right_sides.load(level, 0, j, lanes=lanes),
+            right_sides.load(level, 1, j, lanes=lanes),
+        )
+        own = own_high.splat(lanes), own_low.splat(lanes)
+        total = [Variable(part) for part in plus_product(code, given, own, effects)]
+        with code.loop(stop - start) as k:
+            other = columns.load(start + k).widened()
+            with code.when(low.shape[0]):
+                entry_low.value = low.load(start + k) * -1.0
+            entry = (high.load(start + k) * -1.0).splat(lanes), entry_low.value.splat(lanes)
+            # A row is short enough to go unnormalised, which keeps its chain of additions short.
+            total[0].value, total[1].value = plus_product(
+                code, (total[0].value, total[1].value), entry, others.load(other, j, lanes=lanes)
+            )
+            sums = products.load(other, 0, j, lanes=lanes), products.load(other, 1, j, lanes=lanes)
+            for part, value in enumerate(normalised(*plus_product(code, sums, entry, effects))):
+                products.store(other, part, j, value=value)
+        residuals.store(level, j, value=total[0].value + total[1].value)

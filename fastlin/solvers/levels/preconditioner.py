@@ -17,12 +17,15 @@ from fastlin.kernels.jit import Floats
 from fastlin.kernels.linalg.schur import subtract_from_diagonal
 from fastlin.linalg.laplacian import ApproximateCholesky
 from fastlin.linalg.tables import scaled_rows
+from fastlin.runtime import threads
+from fastlin.runtime.memory import private_zeros
 
 if TYPE_CHECKING:
     from fastlin.solvers.levels.system import LevelSystem
 
 LEAST_DIAGONAL = 1e-8  # of a level's own, where the pivot explains nearly all of it
 LEAST_EXCESS = 1e-14  # of a penalised level's diagonal, as the product itself has
+CHEAP_SHARE = 1 / 8  # of a product's entries. Factoring so few costs a few iterations
 HELD = 1e30  # times the largest weight, which ties a level to zero
 
 
@@ -30,10 +33,18 @@ class SchurPreconditioner:
     """Jacobi's preconditioner, until it is strengthened."""
 
     def __init__(self, system: LevelSystem) -> None:
-        self.system = weakref.proxy(system)  # a cycle would hold its large arrays until a collection
+        self.system = weakref.proxy(
+            system
+        )  # a cycle would hold its large arrays until a collection
         own = system.diagonal.hi[0, system.n_pivot :]
-        diagonal = own.copy()
-        subtract_from_diagonal(system.links.stored, system.inverse[: system.n_pivot], diagonal)
+
+        def task(slices: threads.Slices) -> Floats:
+            lost = private_zeros(len(own))
+            for first, last in slices:
+                subtract_from_diagonal(system.links.stored, system.inverse, lost, first, last)
+            return lost
+
+        diagonal = sum(threads.share(task, range(system.n_pivot), system.row_cost / 4), own)
         diagonal = np.maximum(diagonal, LEAST_DIAGONAL * own)
         self.inverse_diagonal = 1 / np.where(system.is_free[system.n_pivot :], diagonal, np.inf)
         self.factors: dict[tuple[int, int], ApproximateCholesky] = {}
@@ -54,7 +65,7 @@ class SchurPreconditioner:
         return scaled_rows(total, system.free_others, total) if self.factors else total
 
     def strengthen(self) -> bool:
-        """Factor the pairs that may be weakly connected, unless that is done or there are none."""
+        """Factor more pairs that may be weakly connected, if there are any. Cheap ones go first."""
         system = self.system
         terms = system.levels.terms
         large = [
@@ -62,14 +73,19 @@ class SchurPreconditioner:
             for f in system.factors
             if len(terms.spans[f]) > tuning.FEW_GRAPH_LEVELS and not terms.factors[f].numeric
         ]
-        if self.factors or len(large) < 2:
-            return False
+        blocks = {
+            pair: system.levels.between(*pair)
+            for pair in itertools.combinations(large, 2)
+            if pair not in self.factors
+        }
+        most_entries = CHEAP_SHARE * system.links.n_entries
+        chosen = [pair for pair in blocks if blocks[pair].n_entries <= most_entries] or list(blocks)
         diagonal = system.diagonal.hi[0]
         penalty = system.alpha + LEAST_EXCESS * diagonal if system.alpha else 0.0
         excess = np.where(system.is_free, penalty, HELD * diagonal.max())
-        for pair in itertools.combinations(large, 2):
+        for pair in chosen:
             of_rows, of_columns = (excess[system.spans[f]] for f in pair)
-            self.factors[pair] = ApproximateCholesky(system.levels.between(*pair), of_rows, of_columns)
-        for f in set(large) - {system.factors[0]}:
-            self.inverse_diagonal[system.among_others(f)] = 0.0
-        return True
+            self.factors[pair] = ApproximateCholesky(blocks[pair], of_rows, of_columns)
+            for f in set(pair) - {system.factors[0]}:
+                self.inverse_diagonal[system.among_others(f)] = 0.0
+        return bool(chosen)

@@ -1,7 +1,8 @@
 """The eliminated factors' block `G` of the penalised moments, and solutions of `G A = B`.
 
 The largest factor, the pivot, goes exactly. Conjugate gradients on the Schur complement solve for
-the others. They run in float64, and are repeated on residuals in double-double until `A` settles.
+the others. They run in float64. Unless that proves enough, they are repeated on residuals in
+double-double until `A` settles.
 """
 
 from __future__ import annotations
@@ -17,7 +18,6 @@ from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.linalg import schur
 from fastlin.linalg.double_double import DD
-from fastlin.linalg.laplacian import ApproximateCholesky
 from fastlin.linalg.sparse import Sparse
 from fastlin.linalg.tables import add_tables, as_matrix, column_dots, scaled_rows
 from fastlin.runtime import threads
@@ -91,15 +91,19 @@ class LevelSystem:
         reduction = earlier_reduction = FULL_REDUCTION
         for number in range(MOST_ROUNDS):
             before = others.copy()
-            self._correct(own, of_others, solution, n_columns, reduction)
+            in_one_round = goal if from_zero and not number else 0.0
+            is_final = self._correct(own, of_others, solution, n_columns, reduction, in_one_round)
             if project:
                 project(solution)
             self._find_residuals(right_sides, solution, residuals)
-            if not len(others):
+            if is_final:
                 return residuals
             own = residuals[: self.n_pivot]
             largest = np.maximum(np.abs(others).max(axis=0)[:n_columns], sizes) + 1e-300
-            previous, change = change, (np.abs(others - before).max(axis=0)[:n_columns] / largest).max()
+            previous, change = (
+                change,
+                (np.abs(others - before).max(axis=0)[:n_columns] / largest).max(),
+            )
             if not number:
                 continue
             # This change shows how much the round before gained, and so how much this one did.
@@ -132,7 +136,7 @@ class LevelSystem:
                 out,
             )
             for first, last in slices:
-                schur.residual_rows(*operands, products, private_zeros(1, 2, width), first, last)
+                schur.residual_rows(*operands, products, first, last)
             return products
 
         total, *more = threads.share(task, range(self.n_pivot), 3 * self.row_cost * width / 8)
@@ -144,26 +148,41 @@ class LevelSystem:
         on_diagonal = DD.of(others) * self.diagonal[:, self.n_pivot :].T
         out[self.n_pivot :] = (as_matrix(total) - on_diagonal).hi
 
-    def _correct(self, own: Floats, of_others: Floats, solution: Floats, n_columns: int, reduction: float) -> None:
-        """Add an approximate solution of `G X = R`, given the pivot's rows of `R` and the rest."""
+    def _correct(
+        self,
+        own: Floats,
+        of_others: Floats,
+        solution: Floats,
+        n_columns: int,
+        reduction: float,
+        goal: float,
+    ) -> bool:
+        """Add an approximate solution of `G X = R`, given the pivot's rows of `R` and the rest.
+
+        Tell whether it is known to be within the goal.
+        """
         width = solution.shape[1]
         if not len(of_others):
             self._through_pivot(width, own, _NO_ROWS, solution)
-            return
+            return True
         of_pivot, weights = np.split(self.inverse, [self.n_pivot])
         whole = column_dots(own, own, of_pivot, width) + column_dots(of_others, of_others, weights)
         whole[n_columns:] = np.inf
-        step = conjugate_gradients(
+        run = conjugate_gradients(
             times=self._schur_product,
-            right_sides=scaled_rows(of_others - self._through_pivot(width, own, _NO_ROWS), self.free_others),
+            right_sides=scaled_rows(
+                of_others - self._through_pivot(width, own, _NO_ROWS), self.free_others
+            ),
             precondition=self._preconditioner,
             is_significant=lambda left: column_dots(left, left, weights) > NOISE**2 * whole,
             reduction=reduction,
+            goal=goal,
         )
-        if step is None:
+        if run is None:
             raise self._failure()
-        solution[self.n_pivot :] += step
-        self._through_pivot(width, own, -step, solution[: self.n_pivot])
+        solution[self.n_pivot :] += run.solution
+        self._through_pivot(width, own, -run.solution, solution[: self.n_pivot])
+        return run.is_final
 
     def _schur_product(self, values: Floats) -> Floats:
         product = scaled_rows(values, self._regularised)

@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlin.kernels import tuning
-from fastlin.kernels.labels import IN_DOUBT, TEXT, classify_texts
-from fastlin.runtime import threads
+from fastlin.kernels.labels import IN_DOUBT, TEXT
 from fastlin.sources.chunk import Array, Encoded
 from fastlin.sources.columns.canonical import canonical
 from fastlin.sources.columns.column import Column, is_arrow, is_text, pieces, plain, unwrapped
@@ -69,10 +67,8 @@ class LabelReader:
 
     def _texts(self, values: Column) -> Encoded:
         offsets, text = _buffers(values)
-        keys = hashes(offsets, text)
-        kinds = np.empty(len(keys), np.uint8)
-        operands = offsets, text, keys, kinds
-        threads.each(classify_texts, operands, range(len(keys)), tuning.LABEL_COST)
+        kinds = np.empty(len(values), np.uint8)
+        keys = hashes(offsets, text, kinds)
         if not kinds.any():
             return Encoded(Labels(keys))
         doubtful = np.flatnonzero(kinds == IN_DOUBT)
