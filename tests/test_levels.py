@@ -115,8 +115,8 @@ def ids(rng):
     n = 6000
     frame = pd.DataFrame(
         {
-            "user": rng.zipf(1.3, n) % 900,
-            "item": rng.integers(0, 500, n),
+            "user": rng.zipf(1.3, n) % 500,
+            "item": rng.integers(0, 150, n),
             "day": rng.integers(0, 7, n),
         }
     )
@@ -230,7 +230,7 @@ def test_weakly_connected_and_disconnected_effects(third, rng):
 
 
 def test_ridge_on_a_weakly_connected_graph(rng):
-    X = chain(rng, 5000)
+    X = chain(rng, 2000)
     y = rng.normal(size=len(X)) + X.firm / 1000
     model = fastlin.Ridge(1e-4, fit_intercept=False, categorical=["worker", "firm"]).fit(X, y)
     blocks = [

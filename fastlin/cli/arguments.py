@@ -1,6 +1,7 @@
 """The command's options."""
 
 import argparse
+import re
 from typing import Any, NoReturn
 
 from fastlin import __version__
@@ -11,6 +12,8 @@ EXAMPLES = {
   fastlin fit 'flights/*.parquet' --target arr_delay --features dep_delay carrier \\
       --categorical carrier --missing drop --output model.npz
   fastlin fit wine.csv --target quality --degree 1 2 --cv 5 --standardize --json
+  fastlin fit panel.parquet --target wage --features tenure --absorb worker state:year \\
+      --cluster firm
 """,
     "predict": "  fastlin predict model.npz new.parquet --output predictions.parquet\n",
     "score": "  fastlin score model.npz holdout.csv.gz --missing drop\n",
@@ -86,6 +89,21 @@ def make_parser() -> argparse.ArgumentParser:
         "--interaction-only", action="store_true", help="leave out powers of a single feature"
     )
     model.add_argument(
+        "--interactions",
+        type=_columns,
+        nargs="+",
+        default=(),
+        metavar="A:B",
+        help="products of columns to add as terms",
+    )
+    model.add_argument(
+        "--absorb",
+        type=_columns,
+        nargs="+",
+        metavar="COLUMN",
+        help="fixed effects; A:B is a combination, and \\: a colon in a name",
+    )
+    model.add_argument(
         "--standardize", action="store_true", help="penalise as if each feature had unit variance"
     )
     model.add_argument("--no-intercept", action="store_true", help="fit through the origin")
@@ -98,9 +116,12 @@ def make_parser() -> argparse.ArgumentParser:
     model.add_argument("--learning-rate", type=float, help="for --solver gd (default: automatic)")
     model.add_argument("--max-epochs", type=int, help="for --solver gd")
     model.add_argument(
-        "--cov-type", choices=["HC0", "HC1", "HC2", "HC3"], help="robust standard errors"
+        "--cov-type", choices=["HC0", "HC1", "HC2", "HC3", "HAC"], help="robust standard errors"
     )
-    model.add_argument("--cluster", metavar="COLUMN", help="clustered standard errors")
+    model.add_argument("--lags", type=int, metavar="N", help="for --cov-type HAC (Newey-West)")
+    model.add_argument(
+        "--cluster", nargs="+", metavar="COLUMN", help="clustered standard errors, one- or two-way"
+    )
     fit.add_argument("--output", "-o", metavar="MODEL", help="save the model to this file")
     predict = command("predict", "write one prediction for each input row")
     predict.add_argument(
@@ -178,3 +199,8 @@ def _add_data_options(parser: argparse.ArgumentParser, fitting: bool) -> None:
 
 def _folds(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
+
+
+def _columns(text: str) -> tuple[str, ...]:
+    """Split at the colons that have no backslash."""
+    return tuple(name.replace("\\:", ":") for name in re.split(r"(?<!\\):", text))

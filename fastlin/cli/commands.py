@@ -3,12 +3,14 @@
 import contextlib
 import dataclasses
 import inspect
+import itertools
 import json
-import math
 import sys
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 import fastlin
 from fastlin.errors import option
@@ -18,6 +20,9 @@ from fastlin.sources.scan import Scan
 from fastlin.storage.atomic import refuse_overwrite, replacing
 
 SCAN_OPTIONS = set(inspect.signature(fastlin.scan).parameters) - {"target"}
+# The attributes of a summary with standard errors that go into JSON.
+OF_EACH_TERM = "stderr", "t", "p", "ci"
+OF_THE_FIT = "level", "df", "df_model", "df_residual", "adjusted_r2", "residual_sd", "f", "f_p"
 
 
 def fit(args: Namespace) -> None:
@@ -25,16 +30,21 @@ def fit(args: Namespace) -> None:
     model = _estimator(args)
     data = _scan(args)
     if args.cluster:
-        if not args.features and args.cluster not in args.categorical + args.exclude:
+        has_a_role = {*args.categorical, *args.exclude, *itertools.chain(*args.absorb or ())}
+        if not args.features and (
+            unsure := [name for name in args.cluster if name not in has_a_role]
+        ):
             raise ValueError(
                 "say whether the cluster column is a feature: list the --features, "
-                f"or pass {option('exclude', [args.cluster])}"
+                f"or pass {option('exclude', unsure)}"
             )
         # A row with no cluster must be left out of the fit too.
-        data.roles = dataclasses.replace(data.roles, groups=(args.cluster,))
+        data.roles = dataclasses.replace(data.roles, groups=tuple(args.cluster))
     model.fit(data)
     robust = args.cov_type or args.cluster
-    summary = model.summary(data if robust else None, cov_type=args.cov_type, cluster=args.cluster)
+    summary = model.summary(
+        data if robust else None, cov_type=args.cov_type, cluster=args.cluster, lags=args.lags
+    )
     if args.output:
         model.save(args.output)
     chosen = {
@@ -89,6 +99,7 @@ def _estimator(args: Namespace) -> Any:
     shared = {
         "fit_intercept": not args.no_intercept,
         "interaction_only": args.interaction_only,
+        "interactions": args.interactions,
         "handle_unknown": args.handle_unknown or "auto",
         "n_jobs": args.jobs,
     }
@@ -99,10 +110,13 @@ def _estimator(args: Namespace) -> Any:
     }
     if descent and args.solver != "gd":
         raise ValueError("--learning-rate and --max-epochs need --solver gd")
-    if (args.cov_type or args.cluster) and (
-        args.cv is not None or args.solver == "gd" or any(args.alpha or ())
-    ):
-        raise ValueError("--cov-type and --cluster need an unpenalised exact fit")
+    is_least_squares = args.cv is None and args.solver != "gd" and not any(args.alpha or ())
+    if (args.cov_type or args.cluster or args.absorb) and not is_least_squares:
+        raise ValueError("--cov-type, --cluster and --absorb need an unpenalised exact fit")
+    if args.lags is not None and args.cov_type != "HAC":
+        raise ValueError("--lags needs --cov-type HAC")
+    if any(len(columns) < 2 for columns in args.interactions):
+        raise ValueError("--interactions takes columns joined by a colon, such as year:treated")
     if args.cv is not None:
         if args.solver == "gd":
             raise ValueError("--cv needs the exact solver")
@@ -117,9 +131,9 @@ def _estimator(args: Namespace) -> Any:
         return fastlin.GDRegressor(
             alpha, degree=degree, standardize=args.standardize, **descent, **shared
         )
-    if args.alpha:
+    if args.alpha and not args.absorb:
         return fastlin.Ridge(alpha, degree=degree, standardize=args.standardize, **shared)
-    return fastlin.LinearRegression(degree=degree, **shared)
+    return fastlin.LinearRegression(degree=degree, absorb=args.absorb, **shared)
 
 
 def _scan(args: Namespace) -> Scan:
@@ -151,29 +165,36 @@ def _by_target(summaries: Summaries, model: Regressor) -> dict[str, Any]:
 
 
 def _record(summary: Summary, model: Regressor, target: int) -> dict[str, Any]:
-    names = model.term_names_.tolist()
+    n_intercepts = len(summary.terms) - len(model._model.reported)
 
-    def by_term(values: Any) -> dict[str, float | None]:
-        return dict(zip(names, map(_number, values[len(values) - len(names) :]), strict=True))
+    def by_term(values: Any) -> dict[str, Any]:
+        return dict(zip(summary.terms[n_intercepts:], _numbers(values[n_intercepts:]), strict=True))
 
     record = {
         "target": summary.target,
         "intercept": float(model._model.raw[target, 0]),
         "coefficients": by_term(summary.coef),
-        "r2": _number(summary.r2),
+        "r2": _numbers(summary.r2),
         "rows": summary.n_samples,
         "rows_dropped": summary.n_dropped,
     }
+    if summary.absorbed:
+        record |= {"absorbed": summary.absorbed, "within_r2": _numbers(summary.within_r2)}
     if summary.cov_type:
-        record |= {
-            "stderr": by_term(summary.stderr),
-            "p": by_term(summary.p),
-            "notes": summary.notes,
-        }
+        record |= {name: by_term(getattr(summary, name)) for name in OF_EACH_TERM}
+        record |= {name: _numbers(getattr(summary, name)) for name in OF_THE_FIT}
+        record |= {"cov_type": summary.cov_type, "notes": summary.notes}
+        if n_intercepts:
+            record |= {
+                f"intercept_{name}": _numbers(getattr(summary, name)[0]) for name in OF_EACH_TERM
+            }
+    if summary.clusters:
+        record["clusters"] = summary.clusters
     if summary.references:
         record["references"] = summary.references
     return record
 
 
-def _number(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None  # JSON has no NaN
+def _numbers(values: Any) -> Any:
+    """Return a number or an array as JSON holds it, which is with null for NaN."""
+    return np.where(np.isfinite(values), np.asarray(values).astype(object), np.array(None)).tolist()

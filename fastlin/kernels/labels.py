@@ -108,7 +108,7 @@ def find(
     for k in range(np.uint64(first), np.uint64(last)):
         i = positions[k] if len(positions) else np.int64(k)
         if is_large and not table.is_direct:
-            _prefetch(table, labels, positions, np.int64(k), last)
+            _prefetch(table, labels, positions, int(np.int64(k)), last)
         slot = _probe(table, count, labels, np.uint64(i)) if i >= 0 else NO_SLOT
         code = ABSENT if slot == NO_SLOT else table.slots[slot] - 1
         codes[k] = code if code < count else ABSENT

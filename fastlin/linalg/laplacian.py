@@ -16,6 +16,7 @@ from fastlin.kernels.linalg.sparse import CSR
 from fastlin.linalg.sparse import NO_VALUES, Sparse
 from fastlin.linalg.tables import scaled_rows
 
+N_OCTAVES = 12  # below a vertex's heaviest edge, that are sorted
 N_FORESTS = 4  # a cut of this many edges or fewer is kept whole
 DENSITY = 8.0  # sampled edges for each vertex, where there are more
 
@@ -31,7 +32,14 @@ class ApproximateCholesky:
         self.pairs = pairs
         self.row_excess = row_excess
         n = len(column_excess)
-        star = Star(np.empty(n, np.int32), np.empty(n), np.zeros(n + 1))
+        star = Star(
+            given_neighbours=np.empty(n, np.int32),
+            given_weights=np.empty(n),
+            octaves=np.empty(N_OCTAVES, np.int32),
+            neighbours=np.empty(n, np.int32),
+            weights=np.empty(n),
+            cumulative=np.zeros(n + 1),
+        )
         ends = np.empty((2, pairs.n_entries), np.int32)
         graph = Graph(ends[0], ends[1], np.empty(pairs.n_entries), column_excess.copy())
         graph = _first_edges(

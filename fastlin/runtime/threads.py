@@ -81,19 +81,25 @@ def each(
 
 def in_parallel(function: Callable[[Any], T], items: Sequence[Any], cost: float) -> list[T]:
     """Return `function` of each item. If threads pay, each takes some items, and starts no more."""
-    n_threads = worthwhile(cost * len(items))
-    if n_threads == 1:
+    n_threads = min(len(items), worthwhile(cost * len(items)))
+    if n_threads <= 1:
         return [function(item) for item in items]
 
-    def task(slices: Slices) -> list[T]:
+    results: list[Any] = [None] * len(items)
+
+    def task(thread: int, slices: Slices) -> None:
         token = n_jobs.set(1)
         try:
-            return [function(item) for first, last in slices for item in items[first:last]]
+            for first, last in slices:  # items are dealt in turn, as neighbours tend to cost alike
+                for k in range(thread + first * n_threads, thread + last * n_threads, n_threads):
+                    results[k] = function(items[k])
         finally:
             n_jobs.reset(token)
 
-    parts = divide(range(len(items)), n_threads)
-    return [result for part in run([task] * len(parts), parts, cost, unit=1) for result in part]
+    tasks = [functools.partial(task, thread) for thread in range(n_threads)]
+    turns = [range(len(items[thread::n_threads])) for thread in range(n_threads)]
+    run(tasks, turns, cost, unit=1)
+    return results
 
 
 def run(

@@ -78,9 +78,8 @@ class LevelSums:
         if not waiting:
             return
         cost = tuning.LABEL_COST * max(self.pairs[pair].n_entries for pair in waiting)
-        # Neighbours go to one thread, so those of the largest factor are put far apart.
         waiting.sort(key=lambda pair: -max(self._shape(*pair)))
-        threads.in_parallel(lambda pair: self.between(*pair), waiting[::2] + waiting[1::2], cost)
+        threads.in_parallel(lambda pair: self.between(*pair), waiting, cost)
 
     def add_rows(self, chunk: Chunk, terms: Terms, shift: Floats) -> None:
         """Add the rows in use, for terms that cover them."""

@@ -44,8 +44,11 @@ class Lists(NamedTuple):
 
 
 class Star(NamedTuple):
-    """Room for the distinct neighbours of one vertex, sorted by weight."""
+    """Room for the distinct neighbours of one vertex, as they are given and then by weight."""
 
+    given_neighbours: OutCodes
+    given_weights: OutVector
+    octaves: OutCodes
     neighbours: OutCodes
     weights: OutVector
     cumulative: OutVector
@@ -58,7 +61,8 @@ def eliminate_rows(pairs: CSR, row_excess: Vector, star: Star, graph: Graph) -> 
     for row in range(len(row_excess)):
         degree = 0
         for k in range(pairs.starts[row], pairs.starts[row + 1]):
-            star.neighbours[degree], star.weights[degree] = pairs.columns[k], pairs.high[k]
+            star.given_neighbours[degree] = pairs.columns[k]
+            star.given_weights[degree] = pairs.high[k]
             degree += pairs.high[k] > 0
         pivot = _open_star(star, degree, row_excess[row], graph)
         for k in range(degree - 1):
@@ -150,11 +154,11 @@ def _gather_star(graph: Graph, lists: Lists, star: Star, vertex: int) -> int:
             graph.weights[lists.edge_to[neighbour]] += graph.weights[edge]
         elif graph.weights[edge]:
             lists.edge_to[neighbour] = edge
-            star.neighbours[degree] = neighbour
+            star.given_neighbours[degree] = neighbour
             degree += 1
         edge = lists.next_edge[edge]
     for k in range(degree):
-        star.weights[k] = graph.weights[lists.edge_to[star.neighbours[k]]]
+        star.given_weights[k] = graph.weights[lists.edge_to[star.given_neighbours[k]]]
     return degree
 
 
@@ -173,19 +177,33 @@ def _open_star(star: Star, degree: int, excess: float, graph: Graph) -> float:
 
 @inline
 def _sort(star: Star, degree: int) -> None:
-    """Sort by Shell's method. Numba's own sorts allocate."""
-    weights = star.weights
-    neighbours = star.neighbours
-    gap = degree
-    while gap > 1:
-        gap = max(1, gap * 4 // 11)
-        for k in range(gap, degree):
-            weight, neighbour = weights[k], neighbours[k]
-            at = k
-            while at >= gap and weights[at - gap] > weight:
-                weights[at], neighbours[at] = weights[at - gap], neighbours[at - gap]
-                at -= gap
-            weights[at], neighbours[at] = weight, neighbour
+    """Sort the weights to within a factor of two, by counting their exponents."""
+    highest = 0
+    for k in range(degree):
+        highest = max(highest, _exponent(star.given_weights[k]))
+    ends = star.octaves
+    for octave in range(len(ends)):
+        ends[octave] = 0
+    for k in range(degree):
+        ends[_octave(star, k, highest)] += 1
+    for octave in range(1, len(ends)):
+        ends[octave] += ends[octave - 1]
+    for k in range(degree):
+        place = _octave(star, k, highest)
+        ends[place] -= 1
+        star.neighbours[ends[place]] = star.given_neighbours[k]
+        star.weights[ends[place]] = star.given_weights[k]
+
+
+@inline
+def _octave(star: Star, k: int, highest: int) -> np.uint64:
+    """Return a weight's place. The order of those far below the heaviest does not matter."""
+    return np.uint64(max(0, _exponent(star.given_weights[k]) - highest + len(star.octaves) - 1))
+
+
+@inline
+def _exponent(weight: float) -> int:
+    return int(np.float64(weight).view(np.int64) >> 52)
 
 
 @inline

@@ -72,11 +72,19 @@ def gather(
 ) -> None:
     """Add `entries[start:stop] @ values[columns[start:stop]]` to `out[row]`."""
     for j, lanes in vectors_of(code, out.shape[1]):
-        total = Variable(out.load(row, j, lanes=lanes))
-        with code.loop(stop - start) as k:
-            term = values.load(columns.load(start + k).widened(), j, lanes=lanes)
-            total.value = code.call("fma", entries.load(start + k).splat(lanes), term, total.value)
-        out.store(row, j, value=total.value)
+        # Two sums, so that one need not wait for the other's last addition.
+        totals = Variable(out.load(row, j, lanes=lanes)), Variable(code.zeros(lanes))
+
+        def add_entry(total: Variable, k: Value, j: Value = j, lanes: int = lanes) -> None:
+            term = values.load(columns.load(k).widened(), j, lanes=lanes)
+            total.value = code.call("fma", entries.load(k).splat(lanes), term, total.value)
+
+        with code.loop(stop - start - 1, 2) as k:
+            add_entry(totals[0], start + k)
+            add_entry(totals[1], start + k + 1)
+        with code.when((stop - start) % 2):
+            add_entry(totals[0], stop - 1)
+        out.store(row, j, value=totals[0].value + totals[1].value)
 
 
 @intrinsic

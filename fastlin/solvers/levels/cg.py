@@ -52,7 +52,7 @@ def conjugate_gradients(
     unweighted = np.ones(len(residuals))
     energy = np.zeros_like(ones)  # an estimate of the squared error, in the norm of the matrix
     first_energy = None
-    restart, digits_left = 0, np.inf
+    digits_left = np.inf
     # The same recurrences at an eigenvalue of zero. Their solution is the sum of the inverses of
     # the Ritz values, which bounds how much larger the error is than the residual.
     scalar_direction, amplification = np.zeros((2, len(ones)))
@@ -66,15 +66,13 @@ def conjugate_gradients(
         if not is_active.any():
             return Run(solution, is_final)
         energy *= is_active
-        n_done = iteration - restart
-        if n_done % PATIENCE == 0:
+        if iteration % PATIENCE == 0:
             before = digits_left
             digits_left = np.log10(_ratios(energy, reduction**2 * first_energy).max() + 1)
             pace = (before - digits_left) / PATIENCE
-            if pace * (SLOW - n_done) < digits_left and precondition.strengthen():
+            if pace * (SLOW - iteration) < digits_left and precondition.strengthen():
                 first_energy = column_dots(right_sides, precondition(right_sides), unweighted)
                 energy[:] = 0.0  # which restarts the directions
-                restart, digits_left = iteration + 1, np.inf
                 goal = 0.0  # as the Ritz values no longer speak of the matrix itself
                 continue
         momentum = _ratios(energy, previous_energy)

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 LEAST_DIAGONAL = 1e-8  # of a level's own, where the pivot explains nearly all of it
 LEAST_EXCESS = 1e-14  # of a penalised level's diagonal, as the product itself has
-CHEAP_SHARE = 1 / 8  # of a product's entries. Factoring so few costs a few iterations
 HELD = 1e30  # times the largest weight, which ties a level to zero
 
 
@@ -65,7 +64,7 @@ class SchurPreconditioner:
         return scaled_rows(total, system.free_others, total) if self.factors else total
 
     def strengthen(self) -> bool:
-        """Factor more pairs that may be weakly connected, if there are any. Cheap ones go first."""
+        """Factor the pairs that may be weakly connected, unless that is done or there are none."""
         system = self.system
         terms = system.levels.terms
         large = [
@@ -73,19 +72,19 @@ class SchurPreconditioner:
             for f in system.factors
             if len(terms.spans[f]) > tuning.FEW_GRAPH_LEVELS and not terms.factors[f].numeric
         ]
-        blocks = {
-            pair: system.levels.between(*pair)
-            for pair in itertools.combinations(large, 2)
-            if pair not in self.factors
-        }
-        most_entries = CHEAP_SHARE * system.links.n_entries
-        chosen = [pair for pair in blocks if blocks[pair].n_entries <= most_entries] or list(blocks)
+        if self.factors or len(large) < 2:
+            return False
         diagonal = system.diagonal.hi[0]
         penalty = system.alpha + LEAST_EXCESS * diagonal if system.alpha else 0.0
         excess = np.where(system.is_free, penalty, HELD * diagonal.max())
-        for pair in chosen:
+
+        def factorise(pair: tuple[int, int]) -> ApproximateCholesky:
             of_rows, of_columns = (excess[system.spans[f]] for f in pair)
-            self.factors[pair] = ApproximateCholesky(blocks[pair], of_rows, of_columns)
-            for f in set(pair) - {system.factors[0]}:
-                self.inverse_diagonal[system.among_others(f)] = 0.0
-        return bool(chosen)
+            return ApproximateCholesky(system.levels.between(*pair), of_rows, of_columns)
+
+        pairs = list(itertools.combinations(large, 2))
+        cost = system.n_pivot * system.row_cost
+        self.factors = dict(zip(pairs, threads.in_parallel(factorise, pairs, cost), strict=True))
+        for f in set(large) - {system.factors[0]}:
+            self.inverse_diagonal[system.among_others(f)] = 0.0
+        return True

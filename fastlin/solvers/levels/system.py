@@ -28,6 +28,7 @@ from fastlin.stats.level_sums import LevelSums
 
 MOST_ROUNDS = 12
 FULL_REDUCTION = 1e-7  # of the error in one round, which float64 can reach on the weakest graphs
+PENALISED_REDUCTION = 2e-6  # in the second round, which is usually enough with a penalty
 LEAST_REDUCTION = 1e-2  # for a round that has little left to do
 REGULARISATION = 1e-14  # of the diagonal, so that rounding cannot make the complement indefinite
 NOISE = 1e-13  # of the residuals, which is all that may be left once the pivot is eliminated
@@ -105,6 +106,7 @@ class LevelSystem:
                 (np.abs(others - before).max(axis=0)[:n_columns] / largest).max(),
             )
             if not number:
+                reduction = PENALISED_REDUCTION if self.alpha else FULL_REDUCTION
                 continue
             # This change shows how much the round before gained, and so how much this one did.
             gain = min(1.0, change / (previous or 1.0) * reduction / earlier_reduction)
