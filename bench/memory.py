@@ -19,6 +19,10 @@ from bench import peers
 
 ALLOWED = 2_000_000_000
 SCAN = "print(fastlin.LinearRegression().fit(fastlin.scan(sys.argv[1], 'y')).n_samples_seen_)"
+LEVELS = (
+    "model = fastlin.{}.fit(fastlin.scan(sys.argv[1], 'y', categorical='id'));"
+    "assert abs(model.coef_[0] - 1) < 0.01; print(model.n_samples_seen_)"
+)
 DESCENT = (
     "X = numpy.load(sys.argv[1], mmap_mode='r'); y = X[:, "
     ":100].sum(axis=1) + numpy.sin(range(len(X)));"
@@ -45,6 +49,22 @@ def measure(case, code, path, allowed=None):
     )
 
 
+def write_ids(path, as_text):
+    """Write 100M rows of four features, with 5M ids that are spread over 60 bits, or are text."""
+    rng = np.random.default_rng(0)
+    ids = rng.integers(0, 2**60, 5_000_000)
+    frame = pl.from_numpy(rng.standard_normal((1_000_000, 4)))
+    frame = frame.with_columns(y=pl.sum_horizontal(pl.all()) + rng.standard_normal(len(frame)))
+
+    def rows():
+        drawn = pl.Series("id", rng.choice(ids, len(frame)))
+        return frame.with_columns(id="user" + drawn.cast(str) if as_text else drawn).to_arrow()
+
+    with pq.ParquetWriter(path, rows().schema, use_dictionary=False) as writer:
+        for _ in range(100):
+            writer.write_table(rows())
+
+
 def main(folder):
     X, y = peers.regression(1_000_000, 30, "F")
     frame = pl.from_numpy(X).with_columns(y=y)
@@ -63,6 +83,10 @@ def main(folder):
             for k in range(millions):
                 frame.write_csv(file, include_header=not k, float_precision=6)
         measure("CSV, 30 columns", SCAN, folder / "data")
+    for kind in ("integer", "text"):
+        write_ids(folder / "data", kind == "text")
+        for model in ("LinearRegression(absorb='id')", "Ridge()"):
+            measure(f"`{model}`, 5M {kind} ids", LEVELS.format(model), folder / "data")
     wide = np.lib.format.open_memmap(folder / "data.npy", "w+", "f4", (50_000, 20_000))
     for k, rows in enumerate(np.split(wide, 50)):
         np.random.default_rng(k).standard_normal(dtype="f4", out=rows)

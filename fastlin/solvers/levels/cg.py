@@ -29,6 +29,7 @@ class Run(NamedTuple):
     """An approximate solution."""
 
     solution: Floats
+    residuals: Floats
     is_final: bool  # whether it is known to be within the goal
 
 
@@ -64,7 +65,7 @@ def conjugate_gradients(
         factor = goal / np.maximum(amplification, 1.0) if is_final else reduction
         is_active = (energy > factor**2 * first_energy) & is_significant(residuals)
         if not is_active.any():
-            return Run(solution, is_final)
+            return Run(solution, residuals, is_final)
         energy *= is_active
         if iteration % PATIENCE == 0:
             before = digits_left

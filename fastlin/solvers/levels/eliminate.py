@@ -20,6 +20,7 @@ from fastlin.linalg.tables import as_matrix, new_table, padded
 from fastlin.model.elimination import Elimination
 from fastlin.runtime import threads
 from fastlin.runtime.memory import private_zeros
+from fastlin.solvers.levels.refine import refine
 from fastlin.solvers.levels.system import LevelSystem
 from fastlin.stats.gram import Gram
 from fastlin.stats.level_sums import LevelSums
@@ -67,7 +68,7 @@ def eliminate(gram: Gram, factors: Sequence[int], alpha: float, references: Ints
     right_sides = [_right_sides(gram.levels, f, kept_factors, n_columns) for f in factors]
     effects = private_zeros(len(system.terms), right_sides[0].shape[2])
     for goal in (USUAL_GOAL, FINEST_GOAL):
-        residuals = system.refine(right_sides, effects, sizes, goal, project, goal == USUAL_GOAL)
+        residuals = refine(system, right_sides, effects, sizes, goal, project, goal == USUAL_GOAL)
         sums = _subtract(whole, right_sides, effects, residuals, columns)
         if len(factors) == 1 or _leaves_enough(sums, norms, bool(terms.absorbed)):
             break

@@ -13,6 +13,7 @@ from fastlin.errors import DataError, listing, option
 from fastlin.kernels.jit import Floats
 from fastlin.linalg.laplacian import components
 from fastlin.linalg.tables import new_table
+from fastlin.solvers.levels.refine import refine
 from fastlin.solvers.levels.system import LevelSystem
 from fastlin.sources.chunk import Array
 
@@ -96,7 +97,7 @@ class NullSpace:
             return 0
         vectors = rng.normal(size=(len(self.is_reported), N_PROBES)) * system.is_free[:, None]
         zeros = [new_table(span.stop - span.start, N_PROBES) for span in system.spans.values()]
-        system.refine(zeros, vectors, np.ones(N_PROBES), 1e-13, self.project_out)
+        refine(system, zeros, vectors, np.ones(N_PROBES), 1e-13, self.project_out)
         _, sizes, turns = np.linalg.svd(vectors[self.is_reported], full_matrices=False)
         is_new = sizes > LEAST_SHARE
         self.probed = np.hstack([self.probed, vectors @ turns[is_new].T / sizes[is_new]])

@@ -1,15 +1,14 @@
-"""The eliminated factors' block `G` of the penalised moments, and solutions of `G A = B`.
+"""The eliminated factors' block `G` of the penalised moments, and rough solutions with it.
 
 The largest factor, the pivot, goes exactly. Conjugate gradients on the Schur complement solve for
-the others. They run in float64. Unless that proves enough, they are repeated on residuals in
-double-double until `A` settles.
+the others, in float64.
 """
 
 from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -22,14 +21,10 @@ from fastlin.linalg.sparse import Sparse
 from fastlin.linalg.tables import add_tables, as_matrix, column_dots, scaled_rows
 from fastlin.runtime import threads
 from fastlin.runtime.memory import private_zeros
-from fastlin.solvers.levels.cg import conjugate_gradients
+from fastlin.solvers.levels.cg import Run, conjugate_gradients
 from fastlin.solvers.levels.preconditioner import SchurPreconditioner
 from fastlin.stats.level_sums import LevelSums
 
-MOST_ROUNDS = 12
-FULL_REDUCTION = 1e-7  # of the error in one round, which float64 can reach on the weakest graphs
-PENALISED_REDUCTION = 2e-6  # in the second round, which is usually enough with a penalty
-LEAST_REDUCTION = 1e-2  # for a round that has little left to do
 REGULARISATION = 1e-14  # of the diagonal, so that rounding cannot make the complement indefinite
 NOISE = 1e-13  # of the residuals, which is all that may be left once the pivot is eliminated
 _NO_ROWS = np.empty((0, 0))
@@ -64,65 +59,12 @@ class LevelSystem:
         self.links = Sparse.side_by_side([levels.between(pivot, f) for f in others], self.n_pivot)
         self.row_cost = tuning.sparse_row_cost(2 * self.links.n_entries / (self.n_pivot or 1), 8)
 
-    def refine(
-        self,
-        right_sides: Sequence[Floats],
-        solution: Floats,
-        sizes: Floats,
-        goal: float,
-        project: Callable[[Floats], None] | None = None,
-        from_zero: bool = False,
-    ) -> Floats:
-        """Improve a solution in place, until its error is within `goal`. Return its residuals.
-
-        `right_sides` has a double-double table for each factor. An error is measured against the
-        column's largest effect, or its entry of `sizes`. `project` removes null vectors.
-        """
-        n_columns = len(sizes)
-        residuals = private_zeros(*solution.shape)
-        own, of_others = np.split(residuals, [self.n_pivot])
-        others = solution[self.n_pivot :]
-        if from_zero:  # the table's rows begin with their high parts, which is all that is read
-            own = right_sides[0].reshape(self.n_pivot, -1)
-            for f, table in zip(self.factors[1:], right_sides[1:], strict=True):
-                residuals[self.spans[f]] = table[:, 0]
-        else:
-            self._find_residuals(right_sides, solution, residuals)
-        change = 1.0
-        reduction = earlier_reduction = FULL_REDUCTION
-        for number in range(MOST_ROUNDS):
-            before = others.copy()
-            in_one_round = goal if from_zero and not number else 0.0
-            is_final = self._correct(own, of_others, solution, n_columns, reduction, in_one_round)
-            if project:
-                project(solution)
-            self._find_residuals(right_sides, solution, residuals)
-            if is_final:
-                return residuals
-            own = residuals[: self.n_pivot]
-            largest = np.maximum(np.abs(others).max(axis=0)[:n_columns], sizes) + 1e-300
-            previous, change = (
-                change,
-                (np.abs(others - before).max(axis=0)[:n_columns] / largest).max(),
-            )
-            if not number:
-                reduction = PENALISED_REDUCTION if self.alpha else FULL_REDUCTION
-                continue
-            # This change shows how much the round before gained, and so how much this one did.
-            gain = min(1.0, change / (previous or 1.0) * reduction / earlier_reduction)
-            if change * gain <= goal:
-                return residuals
-            earlier_reduction = reduction
-            needed = 0.1 * reduction * goal / (change * gain**2)
-            reduction = min(max(needed, FULL_REDUCTION), LEAST_REDUCTION)
-        raise self._failure()
-
     def among_others(self, factor: int) -> slice:
         """Return a factor's levels among those that are not the pivot's."""
         span = self.spans[factor]
         return slice(span.start - self.n_pivot, span.stop - self.n_pivot)
 
-    def _find_residuals(self, right_sides: Sequence[Floats], solution: Floats, out: Floats) -> None:
+    def find_residuals(self, right_sides: Sequence[Floats], solution: Floats, out: Floats) -> None:
         """Set `out` to `B - G A`, which is rounded only at the end."""
         width = solution.shape[1]
         own, others = np.split(solution, [self.n_pivot])
@@ -150,7 +92,7 @@ class LevelSystem:
         on_diagonal = DD.of(others) * self.diagonal[:, self.n_pivot :].T
         out[self.n_pivot :] = (as_matrix(total) - on_diagonal).hi
 
-    def _correct(
+    def correct(
         self,
         own: Floats,
         of_others: Floats,
@@ -158,15 +100,15 @@ class LevelSystem:
         n_columns: int,
         reduction: float,
         goal: float,
-    ) -> bool:
+    ) -> Run:
         """Add an approximate solution of `G X = R`, given the pivot's rows of `R` and the rest.
 
-        Tell whether it is known to be within the goal.
+        Return the run of conjugate gradients that found the other factors' part.
         """
         width = solution.shape[1]
         if not len(of_others):
             self._through_pivot(width, own, _NO_ROWS, solution)
-            return True
+            return Run(of_others, of_others, is_final=True)
         of_pivot, weights = np.split(self.inverse, [self.n_pivot])
         whole = column_dots(own, own, of_pivot, width) + column_dots(of_others, of_others, weights)
         whole[n_columns:] = np.inf
@@ -181,10 +123,10 @@ class LevelSystem:
             goal=goal,
         )
         if run is None:
-            raise self._failure()
+            raise self.failure()
         solution[self.n_pivot :] += run.solution
         self._through_pivot(width, own, -run.solution, solution[: self.n_pivot])
-        return run.is_final
+        return run
 
     def _schur_product(self, values: Floats) -> Floats:
         product = scaled_rows(values, self._regularised)
@@ -223,7 +165,8 @@ class LevelSystem:
     def _preconditioner(self) -> SchurPreconditioner:
         return SchurPreconditioner(self)
 
-    def _failure(self) -> DataError:
+    def failure(self) -> DataError:
+        """Return the error for iterations that fall short."""
         names = [self.levels.terms.factors[f].name for f in self.factors]
         return DataError(
             f"the effects of {listing(names)} could not be found to full accuracy: their levels "
