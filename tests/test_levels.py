@@ -242,6 +242,14 @@ def test_ridge_on_a_weakly_connected_graph(rng):
     assert_fit(model, (expected, 0.0))
 
 
+def test_a_fit_falls_back_on_the_whole_matrix_where_that_fits(ids, monkeypatch):
+    model = fastlin.Ridge(categorical=["user", "item", "day"])
+    monkeypatch.setattr(tuning, "PENALISED_KEPT_CELLS", 0)
+    expected = clone(model).fit(*ids)
+    monkeypatch.setattr(cg, "MOST_ITERATIONS", 1)
+    assert_fit(model.fit(*ids), expected)
+
+
 def test_an_iteration_that_falls_short_is_an_error(rng, monkeypatch):
     monkeypatch.setattr(cg, "MOST_ITERATIONS", 3)
     X = chain(rng, 500)

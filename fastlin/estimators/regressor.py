@@ -25,6 +25,7 @@ from fastlin.model.predictor import LinearPredictor
 from fastlin.runtime import blas
 from fastlin.runtime.notices import warn
 from fastlin.runtime.settings import Settings
+from fastlin.solvers.levels import plan
 from fastlin.sources.inputs import open_source
 from fastlin.sources.roles import Request
 from fastlin.sources.schema import Label
@@ -122,7 +123,7 @@ class Regressor(Parameterised, Saveable):
             return self._open(X, y, sample_weight, cluster, target=True)
 
         model = self._model
-        with self._settings(), blas.limited(model.n_kept):
+        with self._settings(), blas.limited(plan.kept_size(model.terms)):
             return summarise(
                 model,
                 method=self._method(),
@@ -146,7 +147,7 @@ class Regressor(Parameterised, Saveable):
         new_row = parameters.choice(kind, "kind", ("prediction", "mean")) == "prediction"
         level = parameters.level(level)
         predictor = self._predictor()
-        with self._settings(), blas.limited(self._model.n_kept):
+        with self._settings(), blas.limited(plan.kept_size(predictor.terms)):
             inference = Inference(self._model, "predict_interval")
             inference.require_leverage("predict_interval", "Use predict")
             parts = [

@@ -73,8 +73,10 @@ def notes(summary: Summary) -> list[str]:
     """Return the lines below the table."""
     lines = ["No standard errors or p-values: for this kind of fit they would mislead."]
     if summary.cov_type:
+        ways = " and ".join(f"{name} ({n:,} clusters)" for name, n in summary.clusters.items())
+        kind = f"clustered by {ways}" if ways else summary.cov_type
         lines = [
-            f"Standard errors: {summary.cov_type}.",
+            f"Standard errors: {kind}.",
             f"Tests use t with {summary.df:,.0f} degrees of freedom.",
         ]
     if references := summary.references:

@@ -152,10 +152,8 @@ def sandwich(inference: Inference, source: Source, kind: Kind) -> Errors:
     if done.clusters:
         counts = done.clusters.counts
         covariances = [done.clusters.covariance(inference, k) for k in range(len(inference.rss))]
-        ways = " and ".join(f"{name} ({count:,} clusters)" for name, count in counts.items())
-        return Errors(
-            covariances, min(counts.values()) - 1, f"clustered by {ways}", rests_on_one_row, counts
-        )
+        label = f"clustered, {' and '.join(f'{count:,}' for count in counts.values())} groups"
+        return Errors(covariances, min(counts.values()) - 1, label, rests_on_one_row, counts)
     if kind.name == "HAC":
         unknown = (
             np.where(inference.own_inverse, np.nan, 0.0) if inference.shows_eliminated else None

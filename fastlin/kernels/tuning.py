@@ -68,6 +68,7 @@ MOST_CHECKED_LEVELS = 2048  # more make a check of the conditioning too dear
 FEW_LEVELS = 384  # whose whole matrix costs less than the Python of an elimination
 MOST_SPECTRUM_TERMS = 1500  # up to here one spectrum costs less than a solve for each of
 FEW_ALPHAS = 16  # more alphas than these
+QUICK_KEPT_LEVELS = 1000  # whose whole matrix is factored within about a second
 MOST_KEPT_LEVELS = 10_000  # that stay dense beside an eliminated factor, for their standard errors
 KEPT_CELLS = 50_000_000  # and their products with its levels: 2 GB while solving,
 KEPT_COLUMNS = 64  # unless they are this few

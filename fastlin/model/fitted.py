@@ -85,11 +85,6 @@ class FittedModel:
         return SumsOfSquares.of_sums(rss, self.gram.sums.tss())
 
     @property
-    def n_kept(self) -> int:
-        """The number of terms in the whole matrix behind the fit."""
-        return len(self.elimination.kept) if self.elimination else self.terms.n_coef
-
-    @property
     def within_r2(self) -> Floats:
         """R² once the fixed effects are partialled out."""
         assert self.sums_of_squares and self.within_tss is not None

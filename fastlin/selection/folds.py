@@ -43,6 +43,8 @@ class Folds:
     def update(self, chunk: Chunk) -> Folds:
         """Return the folds with each of a chunk's rows added to its own."""
         terms = self.terms.covering(chunk)
+        if terms is not self.terms:
+            require_room(terms, 2 * max(self.n_random, len(self.grams)))
         grams = dict(self.grams)
         n_read = self.n_read
         for segment in map(Chunk.with_weight, chunk.segments(tuning.FOLD_ROWS)):

@@ -15,7 +15,7 @@ from fastlin.model.objective import Objective
 from fastlin.model.predictor import LinearPredictor
 from fastlin.selection.grid import Grid
 from fastlin.solvers.equations import NormalEquations
-from fastlin.solvers.levels.plan import to_eliminate
+from fastlin.solvers.levels import plan
 from fastlin.solvers.ridge_path import TOLERANCE, spectra
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.source import Source, require_rows
@@ -85,14 +85,14 @@ def leave_one_out(source: Source, gram: Gram, grid: Grid) -> FittedModel:
 def _fits(gram: Gram, objective: Objective, alphas: Floats, row: int) -> Iterator[_Fits]:
     """Yield the fits of all the alphas: from spectra, or else one by one without a large factor."""
     terms = gram.terms
-    factors = to_eliminate(terms, is_penalised=False)
+    factors = plan.for_inference(terms)
     if len(factors) > 1:
         names = [terms.factors[f].name for f in factors]
         raise DataError(
             f"leave-one-out needs each row's leverage, and {listing(names)} together have too many "
             "levels for that. Give an integer cv"
         )
-    n_kept = terms.n_coef - len(terms.terms_of(factors))
+    n_kept = plan.kept_size(terms)
     spectrum_is_smaller = terms.n_coef < min(len(alphas) * n_kept, tuning.MOST_KEPT_LEVELS)
     if not factors or spectrum_is_smaller:
         for spectrum, chosen in spectra(NormalEquations(gram, objective), alphas):

@@ -6,6 +6,8 @@ in double-double. Where they are singular, the solution is the one of least norm
 
 from __future__ import annotations
 
+import contextlib
+
 import numpy as np
 
 from fastlin.errors import TOO_LARGE, TOO_SMALL, DataError, option
@@ -16,8 +18,8 @@ from fastlin.linalg.projection import project_out
 from fastlin.model.elimination import Elimination
 from fastlin.model.fitted import FittedModel
 from fastlin.model.objective import Objective
+from fastlin.solvers.levels import plan
 from fastlin.solvers.levels.eliminate import USUAL_GOAL, eliminate
-from fastlin.solvers.levels.plan import to_eliminate
 from fastlin.sources.source import require_rows
 from fastlin.stats.gram import LARGEST_SUM, Gram
 from fastlin.stats.mean_variance import SMALLEST_SUM
@@ -77,7 +79,12 @@ class NormalEquations:
         factors: tuple[int, ...] | None = None,
     ) -> NormalEquations:
         """Return the equations for one alpha, without some factors, or those that are large."""
-        factors = to_eliminate(gram.terms, alpha > 0) if factors is None else factors
+        if factors is None:
+            factors = plan.for_solving(gram.terms, alpha > 0)
+            if len(factors) > 1 and len(fewer := plan.for_inference(gram.terms)) < len(factors):
+                with contextlib.suppress(DataError):  # a whole matrix needs no iterations
+                    return NormalEquations.at(gram, objective, alpha, references, factors)
+                factors = fewer
         if not factors:
             return NormalEquations(gram, objective, references)
         require_range(gram)
@@ -88,12 +95,12 @@ class NormalEquations:
 
     @staticmethod
     def unpenalised(model: FittedModel) -> NormalEquations:
-        """Return the equations of an exact fit's data, at an alpha of zero."""
+        """Return the equations of an exact fit's data at an alpha of zero, for its errors."""
         assert model.gram
-        references = model.references if model.objective.penalty.is_zero else None
-        if model.elimination:
-            return NormalEquations(model.gram, model.objective, references, model.elimination)
-        return NormalEquations.at(model.gram, model.objective, 0.0, references)
+        factors = plan.for_inference(model.terms)
+        if model.elimination and model.elimination.factors == factors:
+            return NormalEquations(model.gram, model.objective, model.references, model.elimination)
+        return NormalEquations.at(model.gram, model.objective, 0.0, model.references, factors)
 
     def factor(self, alpha: float) -> Factorisation:
         """Factor the penalised moments. With a penalty, the inputs' rounding leaves no doubt."""

@@ -65,7 +65,8 @@ def rank_of(model: FittedModel) -> int:
     """Return the number of independent terms of an exact fit, without the intercept."""
     if model.rank is not None:
         return model.rank
-    equations = NormalEquations.unpenalised(model)
+    assert model.gram
+    equations = NormalEquations.at(model.gram, model.objective, 0.0)
     return equations.rank(equations.factor(0.0))
 
 

@@ -15,7 +15,7 @@ from fastlin.kernels.jit import Floats, Ints
 from fastlin.linalg.double_double import DD
 from fastlin.model.objective import Objective
 from fastlin.solvers.equations import NormalEquations
-from fastlin.solvers.levels.plan import to_eliminate
+from fastlin.solvers.levels import plan
 from fastlin.stats.gram import Gram
 
 REACH = 1e5  # how far one decomposition is stretched: it loses this many epsilons
@@ -121,8 +121,8 @@ def default_alphas(gram: Gram, objective: Objective) -> Floats:
 
 
 def effective_df(gram: Gram, objective: Objective, alpha: float) -> float:
-    """Return the trace of the hat matrix without the intercept, or NaN if that is out of reach."""
-    factors = to_eliminate(gram.terms, is_penalised=False)
+    """Return the trace of the hat matrix without the intercept, or NaN if that would take long."""
+    factors = plan.for_inference(gram.terms, tuning.QUICK_KEPT_LEVELS)
     if len(factors) > 1:
         return np.nan
     equations = NormalEquations.at(gram, objective, alpha, factors=factors)
