@@ -1,5 +1,6 @@
 """Saved models: exact, durable, and safe to open."""
 
+import copy
 import io
 import json
 import os
@@ -82,6 +83,38 @@ def test_version_1_opens_whole(model):
     assert loaded.categories_ == {"c": [3, "p", "é"]}
 
 
+FORMAT_2 = {
+    "panel": fastlin.LinearRegression(absorb=["c", ("c", "d")], interactions=[("d", "b")]),
+    "cv": fastlin.RidgeCV([1.0], cv=3, categorical={"d": [1.5, 0, "x"]}),
+    "descent": fastlin.GDRegressor(0.5, categorical=["d"], interactions=[("a", "b")]),
+    "moments": fastlin.Moments(2, categorical="d"),
+}
+
+
+def weighted_month(number):
+    X, y = month(number)
+    return X.assign(a=X.a - 2005, d=np.arange(60) // 7 % 2 * 1.5), y, 1 + np.arange(60) % 3
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".pkl"])
+@pytest.mark.parametrize("name", FORMAT_2)
+def test_version_2_opens_whole(name, suffix):
+    path = SAVED.with_name("format2") / (name + suffix)
+    loaded = fastlin.load(path) if suffix == ".npz" else pickle.loads(path.read_bytes())
+    fresh = copy.deepcopy(FORMAT_2[name])
+    if name == "moments":
+        loaded, fresh = (
+            fastlin.Ridge(degree=2).fit(loaded),
+            fastlin.Ridge(degree=2, categorical="d"),
+        )
+    X = weighted_month(0)[0]
+    np.testing.assert_allclose(
+        loaded.predict(X), fresh.fit(*weighted_month(0)).predict(X), rtol=1e-6
+    )
+    loaded, fresh = (each.partial_fit(*weighted_month(1)) for each in (loaded, fresh))
+    assert_fit(loaded, fresh, 1e-6 if name == "descent" else 1e-10)
+
+
 def test_version_1_moments_take_more_rows(tmp_path):
     fastlin.load(SAVED / "Moments.npz").update(*month(1)).save(tmp_path / "both")
     both = fastlin.Moments(2).update(*month(0)).update(*month(1))
@@ -99,8 +132,8 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
-def with_header(path, change, name="Ridge"):
-    with zipfile.ZipFile(SAVED / f"{name}.npz") as old, zipfile.ZipFile(path, "w") as new:
+def with_header(path, change, name="format1/Ridge"):
+    with zipfile.ZipFile(SAVED.parent / f"{name}.npz") as old, zipfile.ZipFile(path, "w") as new:
         header = json.loads(old.read("fastlin.json"))
         change(header)
         for member in old.namelist():
@@ -143,7 +176,16 @@ def test_a_changed_byte_is_caught_or_harmless(tmp_path_factory, position, transp
 
 
 @given(
-    st.sampled_from(["Ridge", "RidgeCV", "GDRegressor"]),
+    st.sampled_from(
+        [
+            "format1/Ridge",
+            "format1/RidgeCV",
+            "format1/GDRegressor",
+            "format2/panel",
+            "format2/cv",
+            "format2/descent",
+        ]
+    ),
     st.randoms(),
     st.sampled_from([None, -1, 0, 10**30, 1.5, "a", [], {}, [[]], ["a"], True]),
 )

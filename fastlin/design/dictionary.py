@@ -36,7 +36,7 @@ class Dictionary:
     def of(labels: Labels = NO_LABELS) -> Dictionary:
         """Return the dictionary of these labels."""
         empty = Dictionary(_new_table(capacity=0, n_slots=1, n_bytes=None, lowest=0))
-        return empty.including(labels, np.arange(len(labels)))[0]
+        return empty.including(labels, np.arange(len(labels)))[0] if len(labels) else empty
 
     def __len__(self) -> int:
         return self._count

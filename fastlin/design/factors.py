@@ -44,6 +44,8 @@ class Factor(NamedTuple):
         """Return the codes of the levels, in the order in which the user sees them."""
         if not self.categorical:
             return np.zeros(1, np.int64)
+        if len(self.categorical) == 1:
+            return categories[self.categorical].order_of_codes
         return np.lexsort(categories.ranks(self.categorical)[::-1])
 
     def labels(self, categories: Categories, codes: Ints) -> dict[str, list[Label]]:

@@ -54,8 +54,8 @@ class Levels:
         return self.is_unseen is not None
 
     @functools.cached_property
-    def ranks(self) -> Ints:
-        """Each code's place in the order in which the user sees the levels."""
+    def order_of_codes(self) -> Ints:
+        """The codes, in the order in which the user sees the levels."""
         if self.is_declared:
             return np.arange(len(self))
         codes = self.labels.argsort()
@@ -63,13 +63,18 @@ class Levels:
             places = Dictionary.of(self.order).find(self.labels, codes)
             places[places == ABSENT] = len(self.order)
             codes = codes[places.argsort(kind="stable")]
-        ranks = np.empty_like(codes)
-        ranks[codes] = np.arange(len(codes))
+        return codes
+
+    @functools.cached_property
+    def ranks(self) -> Ints:
+        """Each code's place in that order."""
+        ranks = np.empty(len(self), np.int64)
+        ranks[self.order_of_codes] = np.arange(len(self))
         return ranks
 
     def in_order(self) -> list[Label]:
         """Return the labels as the user sees them."""
-        return self.labels.tolist(self.ranks.argsort())
+        return self.labels.tolist(self.order_of_codes)
 
     def find(self, column: Encoded) -> Codes:
         """Return each row's code, which is `ABSENT` unless some row has had that level."""
@@ -126,7 +131,7 @@ class Levels:
         if len(set(folded)) == len(labels):
             return []
         alike = collections.defaultdict(list)
-        for code in self.ranks.argsort().tolist():
+        for code in self.order_of_codes.tolist():
             alike[folded[code]].append(labels[code])
         return next(labels for labels in alike.values() if len(labels) > 1)
 

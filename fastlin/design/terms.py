@@ -181,7 +181,13 @@ class Terms:
         ]
         powers = np.arange(1 + self.n_numeric, self.n_dense)
         order = np.concatenate([*features, powers, *of_factors.values()])
-        return order[~np.isin(order, references)] if len(references) else order
+        return self.without(order, references)
+
+    def without(self, terms: Ints, others: Ints) -> Ints:
+        """Return some terms in their order, less any among others."""
+        is_left = np.ones(self.n_coef, bool)
+        is_left[others] = False
+        return terms[is_left[terms]]
 
     def powers(self, features: Floats) -> Floats:
         """Return every term's value where the numeric features have these, and all else is 1."""

@@ -47,10 +47,10 @@ def rows(summary: Summary) -> list[list[str]]:
         tail = 100 * (1 - summary.level) / 2
         columns += [
             ("stderr", summary.stderr, ".6g"),
-            ("t", summary.t, ".4g"),
+            ("t", summary.t, ".3g" if (abs(summary.t) > 1e5).any() else ".2f"),
             ("p", summary.p, ".2g"),
-            (f"{tail:.4g}%", summary.ci[:, 0], ".5g"),
-            (f"{100 - tail:.4g}%", summary.ci[:, 1], ".5g"),
+            (f"{tail:.4g}%", summary.ci[:, 0], ".4g"),
+            (f"{100 - tail:.4g}%", summary.ci[:, 1], ".4g"),
         ]
 
     def rows_of(terms: range) -> list[list[str]]:

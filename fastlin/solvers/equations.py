@@ -61,7 +61,7 @@ class NormalEquations:
             in_order = np.concatenate(
                 [np.arange(terms.n_dense), *map(terms.in_order, sorted(factors))]
             )
-            self.unknowns = np.searchsorted(self.kept, in_order[~np.isin(in_order, references)])
+            self.unknowns = np.searchsorted(self.kept, terms.without(in_order, references))
         self.solves_intercept = objective.fit_intercept and not terms.spec.absorb
         if not self.solves_intercept:
             self.unknowns = self.unknowns[1:]

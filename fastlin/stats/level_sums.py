@@ -184,11 +184,11 @@ class LevelSums:
     def _conversion_from(self, other: LevelSums) -> Callable[[DD], DD] | None:
         """Return what takes rows of another's tables to these columns and shift, if they differ."""
         terms = self.terms
+        has_same_terms = terms.schema == other.terms.schema and terms.spec == other.terms.spec
+        if has_same_terms and (other.shift == self.shift).all():
+            return None
         columns, inputs = packed_positions(terms, other.terms)
         shift = other.shift[inputs]
-        is_same = terms.n_packed == other.terms.n_packed and (np.diff(columns) == 1).all()
-        if is_same and (shift == self.shift).all():
-            return None
         change = terms.shifting(shift, self.shift)
         targets = slice(terms.n_dense, terms.n_packed)
         target_offsets = DD.difference(shift, self.shift)[:, terms.n_numeric :]
