@@ -1,11 +1,12 @@
 """`fastlin.load`."""
 
-from typing import Any
+from typing import Any, BinaryIO
 
 from fastlin.estimators.exact import LinearRegression, Ridge
 from fastlin.estimators.gd import GDRegressor
 from fastlin.estimators.ridge_cv import RidgeCV
 from fastlin.moments import Moments
+from fastlin.runtime.urls import StorageOptions
 from fastlin.storage import archive, migrations
 from fastlin.storage.atomic import PathLike
 
@@ -14,12 +15,14 @@ CLASSES: dict[str, Any] = {
 }
 
 
-def load(path: PathLike) -> Any:
+def load(path: PathLike | BinaryIO, *, storage_options: StorageOptions = None) -> Any:
     """Open a saved estimator or `Moments`. No code in the file is ever run.
 
     Parameters
     ----------
-    path : str or path-like
+    path : path, URL or open binary file
+    storage_options : dict, optional
+        Passed to fsspec, for a URL.
 
     Returns
     -------
@@ -31,7 +34,7 @@ def load(path: PathLike) -> Any:
     >>> fastlin.load("line.npz").predict([[2]])
     array([5.])
     """
-    return archive.read(path, _restore)
+    return archive.read(path, storage_options, _restore)
 
 
 def _restore(file: archive.Archive) -> Any:

@@ -30,7 +30,9 @@ class StoredArray(Protocol):
 
 
 Values: TypeAlias = ArrayLike | ArrowTable | StoredArray  # one or more for each row
-Data: TypeAlias = "Values | Scan | str | os.PathLike[str]"
+Data: TypeAlias = (
+    "Values | Mapping[str, Any] | Sequence[Mapping[str, Any]] | Scan | str | os.PathLike[str]"
+)
 Progress: TypeAlias = bool | Literal["auto"]
 HandleUnknown: TypeAlias = Literal["auto", "ignore", "error"]
 RandomState: TypeAlias = int | np.random.Generator | np.random.RandomState | None

@@ -1,10 +1,12 @@
 """The command's options."""
 
 import argparse
+import json
 import re
 from typing import Any, NoReturn
 
 from fastlin import __version__
+from fastlin.runtime.urls import public
 
 EXAMPLES = {
     "fit": """\
@@ -15,8 +17,8 @@ EXAMPLES = {
   fastlin fit panel.parquet --target wage --features tenure --absorb worker state:year \\
       --cluster firm
 """,
-    "predict": "  fastlin predict model.npz new.parquet --output predictions.parquet\n",
-    "score": "  fastlin score model.npz holdout.csv.gz --missing drop\n",
+    "predict": "  fastlin predict model.npz new.parquet --keep id --output predictions.parquet\n",
+    "score": '  fastlin score model.npz flights.csv.gz --where "month = 12" --missing drop\n',
 }
 
 
@@ -42,7 +44,7 @@ class _Parser(argparse.ArgumentParser):
         self.register("action", None, _Store)
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"fastlin: error: {message}. See {self.prog} --help\n")
+        self.exit(2, f"fastlin: error: {public(message)}. See {self.prog} --help\n")
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -127,13 +129,28 @@ def make_parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--output", "-o", help="a .parquet or .csv file (default: CSV on standard output)"
     )
+    predict.add_argument(
+        "--keep",
+        nargs="+",
+        default=[],
+        metavar="COLUMN",
+        help="columns to write beside the predictions",
+    )
     for sub in (fit, command("score", "print R² on other data")):
         sub.add_argument("--json", action="store_true", help="print one JSON object")
     return parser
 
 
 def _add_data_options(parser: argparse.ArgumentParser, fitting: bool) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="paths, globs or folders")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="paths, URLs, globs or folders")
+    parser.add_argument(
+        "--storage-options",
+        type=_setting,
+        nargs="+",
+        default=[],
+        metavar="KEY=VALUE",
+        help="passed to fsspec, for URLs; or one JSON object",
+    )
     parser.add_argument("--jobs", type=int, help="threads (default: every core)")
     data = parser.add_argument_group("data")
     data.add_argument(
@@ -166,6 +183,7 @@ def _add_data_options(parser: argparse.ArgumentParser, fitting: bool) -> None:
         choices=["auto", "ignore", "error"],
         help="what to do with a level that the fit never saw",
     )
+    data.add_argument("--where", metavar="SQL", help='read only some rows, such as "month < 12"')
     data.add_argument("--weight", metavar="COLUMN", help="the sample weights")
     data.add_argument(
         "--missing",
@@ -204,3 +222,19 @@ def _folds(text: str) -> int | str:
 def _columns(text: str) -> tuple[str, ...]:
     """Split at the colons that have no backslash."""
     return tuple(name.replace("\\:", ":") for name in re.split(r"(?<!\\):", text))
+
+
+def _setting(text: str) -> dict[str, Any]:
+    """Read `key=value`, or a JSON object. The text may be a secret, so no error repeats it."""
+    key, equals, value = text.partition("=")
+    try:
+        if text.startswith("{"):
+            return json.loads(text)
+        if equals:
+            is_json = value.startswith(("{", "[")) or value.lower() in ("true", "false")
+            return {
+                key: json.loads(value.lower() if value.isalpha() else value) if is_json else value
+            }
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError("each must be KEY=VALUE, or a JSON object")

@@ -1,6 +1,5 @@
 """What each subcommand does."""
 
-import contextlib
 import dataclasses
 import inspect
 import itertools
@@ -16,6 +15,7 @@ import fastlin
 from fastlin.errors import option
 from fastlin.estimators.regressor import Regressor
 from fastlin.inference.summary import Summaries, Summary
+from fastlin.runtime.urls import as_local, is_url, public
 from fastlin.sources.scan import Scan
 from fastlin.storage.atomic import refuse_overwrite, replacing
 
@@ -46,7 +46,7 @@ def fit(args: Namespace) -> None:
         data if robust else None, cov_type=args.cov_type, cluster=args.cluster, lags=args.lags
     )
     if args.output:
-        model.save(args.output)
+        model.save(args.output, storage_options=_storage_options(args))
     chosen = {
         name: getattr(model, f"{name}_") for name in ("alpha", "degree") if args.cv is not None
     }
@@ -64,29 +64,18 @@ def fit(args: Namespace) -> None:
 
 def predict(args: Namespace) -> None:
     """Stream predictions to Parquet or CSV."""
-    import pyarrow as pa
-    import pyarrow.csv
-    import pyarrow.parquet
+    from fastlin.cli.output import write_batches
+    from fastlin.model.frames import Frames
 
-    suffix = Path(args.output or "-.csv").suffix.lower()
+    name = public(args.output or "-.csv")
+    suffix = Path(name).suffix.lower()
     if suffix not in (".csv", ".parquet"):
-        raise ValueError(f"{args.output}: the output's name must end in .csv or .parquet")
+        raise ValueError(f"{name}: the output's name must end in .csv or .parquet")
     model = _load(args)
     data = _scan(args)
-    targets = model._model.terms.schema.targets
-    # The prefix also keeps a spreadsheet from taking a column's name for a formula.
-    names = ["prediction"] if len(targets) == 1 else [f"predicted_{name}" for name in targets]
-    schema = pa.schema([(name, pa.float64()) for name in names])
-    output = replacing(args.output) if args.output else contextlib.nullcontext(sys.stdout.buffer)
-    with output as file:
-        if suffix == ".csv":
-            writer = pa.csv.CSVWriter(file, schema)
-        else:
-            writer = pa.parquet.ParquetWriter(file, schema, use_dictionary=False)
-        with writer:
-            for predicted in model.predict_chunks(data):
-                columns = list(predicted.reshape(-1, len(names)).T)
-                writer.write_table(pa.table(columns, schema=schema))
+    frames = Frames(model._model.terms.schema.targets, args.keep)
+    with replacing(args.output or sys.stdout.buffer, _storage_options(args)) as file:
+        write_batches(model.predict_frames(data, args.keep), frames.empty_schema(), file, suffix)
 
 
 def score(args: Namespace) -> None:
@@ -139,19 +128,24 @@ def _estimator(args: Namespace) -> Any:
 def _scan(args: Namespace) -> Scan:
     options = {name: value for name, value in vars(args).items() if name in SCAN_OPTIONS}
     target = args.target[0] if args.target and len(args.target) == 1 else args.target
+    options["storage_options"] = _storage_options(args)
     data = fastlin.scan(args.files, target, **options)
     if output := getattr(args, "output", None):
         models = [args.model] if "model" in args else []
-        refuse_overwrite(output, [*(file.path for file in data.files), *models])
-        if not Path(output).expanduser().parent.is_dir():
+        refuse_overwrite(output, [*(file.name for file in data.files), *models])
+        if not is_url(output) and not Path(as_local(output)).expanduser().parent.is_dir():
             raise ValueError(f"{output}: its folder does not exist")
     return data
 
 
+def _storage_options(args: Namespace) -> dict[str, Any]:
+    return {key: value for setting in args.storage_options for key, value in setting.items()}
+
+
 def _load(args: Namespace) -> Regressor:
-    model = fastlin.load(args.model)
+    model = fastlin.load(args.model, storage_options=_storage_options(args))
     if not isinstance(model, Regressor):
-        raise ValueError(f"{args.model}: this holds moments, not a fitted model")
+        raise ValueError(f"{public(args.model)}: this holds moments, not a fitted model")
     handle_unknown = args.handle_unknown or model.handle_unknown
     return model.set_params(n_jobs=args.jobs, handle_unknown=handle_unknown)
 

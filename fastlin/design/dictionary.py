@@ -54,10 +54,12 @@ class Dictionary:
         """Return the code of each label, or of those at some positions. It may be `ABSENT`."""
         if not self._count:
             return np.full(len(labels if positions is None else positions), ABSENT, np.int32)
-        if positions is not None and len(labels) < len(positions):
-            return np.append(self.find(labels), np.int32(ABSENT)).take(positions)
         codes = np.empty(len(labels if positions is None else positions), np.int32)
-        positions = _IN_TURN if positions is None else positions
+        if positions is not None and len(labels) < len(positions):
+            of_labels = np.append(self.find(labels), np.int32(ABSENT))
+            kernels.translate(of_labels, positions.astype(np.int32, copy=False), codes)
+            return codes
+        positions = _IN_TURN if positions is None else positions.astype(np.int64, copy=False)
         operands = self._table, self._count, labels.arrays, positions, codes
         threads.each(kernels.find, operands, range(len(codes)), tuning.LABEL_COST)
         return codes

@@ -90,8 +90,15 @@ class Levels:
         order = NO_LABELS if self.is_declared else merge_orders(self.order, column.order)
         if not len(absent) and order is self.order:
             return self, codes
-        positions = absent if column.indices is None else column.indices[absent]
-        dictionary, codes[absent] = self.dictionary.including(column.labels, positions)
+        if column.indices is not None and len(column.labels) < len(absent):
+            is_used = np.bincount(column.indices[absent], minlength=len(column.labels)) > 0
+            dictionary, _ = self.dictionary.including(column.labels, np.flatnonzero(is_used))
+            codes = dictionary.find(column.labels, column.indices)
+        else:
+            positions = (
+                absent if column.indices is None else column.indices[absent].astype(np.int64)
+            )
+            dictionary, codes[absent] = self.dictionary.including(column.labels, positions)
         is_unseen = None
         if self.is_unseen is not None:
             if undeclared := dictionary.labels.tolist(slice(len(self), None)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -26,6 +27,7 @@ from fastlin.runtime import blas
 from fastlin.runtime.notices import warn
 from fastlin.runtime.settings import Settings
 from fastlin.solvers.levels import plan
+from fastlin.sources.chunk import Chunk
 from fastlin.sources.inputs import open_source
 from fastlin.sources.roles import Request
 from fastlin.sources.schema import Label
@@ -65,16 +67,23 @@ class Regressor(Parameterised, Saveable):
 
     def predict_chunks(self, X: Data) -> Iterator[Floats]:
         """Yield the predictions chunk by chunk, in bounded memory."""
-        predictor = self._predictor()
-        chunks = iter(self._open(X))
-        settings = Settings(self.n_jobs, self.progress, closes_bar=False)
-        with contextlib.closing(settings.bar):
-            while True:
-                with settings:  # not across the yield, where the caller's code runs
-                    if (chunk := next(chunks, None)) is None:
-                        return
-                    predicted = predictor.predict(chunk)
-                yield self._per_row(predicted)
+        return (self._per_row(predicted) for _, predicted in self._predictions(X))
+
+    def predict_frames(self, X: Data, keep: str | Sequence[str] = ()) -> Iterator[Any]:
+        """Yield Arrow record batches of the `keep` columns and the predictions, in bounded memory.
+
+        The predictions are the column `prediction`, or `predicted_<target>` for each of several.
+
+        Examples
+        --------
+        >>> model = fastlin.LinearRegression().fit({"x": [0, 1]}, [1, 3])
+        >>> next(model.predict_frames([{"id": "a", "x": 2}], keep="id")).to_pylist()
+        [{'id': 'a', 'prediction': 5.0}]
+        """
+        from fastlin.model.frames import Frames
+
+        frames = Frames(self._fitted.seen.terms.schema.targets, keep)
+        return itertools.starmap(frames.of, self._predictions(X, frames.keep))
 
     def score(self, X: Data, y: Values | None = None, sample_weight: Values | None = None) -> float:
         """Return R² on this data, averaged over the targets."""
@@ -253,11 +262,30 @@ class Regressor(Parameterised, Saveable):
             on_unseen = unseen.WarnOnce()
         return model.predictor.handling(on_unseen)
 
+    def _predictions(self, X: Data, keep: tuple[str, ...] = ()) -> Iterator[tuple[Chunk, Floats]]:
+        predictor = self._predictor()
+        chunks = iter(self._open(X, keep=keep))
+        settings = Settings(self.n_jobs, self.progress, closes_bar=False)
+        with contextlib.closing(settings.bar):
+            while True:
+                with settings:  # not across the yield, where the caller's code runs
+                    if (chunk := next(chunks, None)) is None:
+                        return
+                    predicted = predictor.predict(chunk)
+                yield chunk, predicted
+
     def _settings(self) -> Settings:
         return Settings(self.n_jobs, self.progress)
 
     def _open(
-        self, X: Any, y: Any = None, weight: Any = None, groups: Any = None, *, target: bool = False
+        self,
+        X: Any,
+        y: Any = None,
+        weight: Any = None,
+        groups: Any = None,
+        *,
+        target: bool = False,
+        keep: tuple[str, ...] = (),
     ) -> Source:
         """Open data to apply the fitted model to."""
         terms = self._fitted.seen.terms
@@ -266,6 +294,7 @@ class Regressor(Parameterised, Saveable):
             levels=terms.levels,
             fitting=False,
             target=target,
+            keep=keep,
             owner=type(self).__name__,
         )
         return open_source(X, y, weight, request, groups)

@@ -147,6 +147,14 @@ def fill_slots(table: Table) -> None:
 
 
 @kernel
+def translate(codes: Codes, indices: Codes, out: OutCodes) -> None:
+    """Set `out` to `codes[indices]`, where an index that is out of range gives the last code."""
+    last = np.uint32(len(codes) - 1)
+    for k in range(len(out)):
+        out[k] = codes[min(np.uint32(indices[k]), last)]
+
+
+@kernel
 def pair_keys(left: Codes, right: Codes, keys: OutIndices) -> None:
     """Join two codes into one key, which is negative if either is `ABSENT`."""
     for i in range(len(keys)):

@@ -5,6 +5,7 @@ import numpy as np
 from fastlin.kernels.jit import (
     Codes,
     OutCodes,
+    OutCodeTable,
     OutIndices,
     OutStack,
     OutVector,
@@ -14,21 +15,27 @@ from fastlin.kernels.jit import (
 )
 from fastlin.kernels.linalg.double_double import Pair, add
 
-# The last axis of a dense table: a sum of weights, a count of ones, and whether the sum has begun.
-HIGH, LOW, COUNT, HAS_WEIGHT = range(4)
+
+@kernel
+def count_pairs(rows: Codes, columns: Codes, counts: OutCodeTable) -> None:
+    """Count entries in a dense table."""
+    for k in range(len(rows)):
+        counts[np.uint64(rows[k]), np.uint64(columns[k])] += 1
 
 
 @kernel
 def tally(rows: Codes, columns: Codes, high: Vector, low: Vector, table: OutStack) -> None:
-    """Add entries to a dense table."""
-    if not len(high):
-        for k in range(len(rows)):
-            table[np.uint64(rows[k]), np.uint64(columns[k]), COUNT] += 1.0
-        return
+    """Add entries to a dense table, whose last axis has high and low parts."""
     for k in range(len(rows)):
         cell = table[np.uint64(rows[k]), np.uint64(columns[k])]
-        cell[HIGH], cell[LOW] = add((cell[HIGH], cell[LOW]), _weight(high, low, k))
-        cell[HAS_WEIGHT] = 1.0
+        cell[0], cell[1] = add((cell[0], cell[1]), _weight(high, low, k))
+
+
+@kernel
+def append_digit(cells: OutCodes, codes: Codes, n_levels: int) -> None:
+    """Extend each row's number in a mixed radix by its code. It is -1 if any of them is."""
+    for k in range(len(cells)):
+        cells[k] = -1 if (cells[k] | codes[k]) < 0 else cells[k] * np.int32(n_levels) + codes[k]
 
 
 @kernel

@@ -267,3 +267,9 @@ def load_word(code: Code, address: Value) -> Value:
     """Return the eight bytes at an address as an integer, the first as its lowest."""
     word = address.load(I64)
     return word if sys.byteorder == "little" else code.call("bswap", word)
+
+
+@intrinsic
+def load_code(code: Code, address: Value) -> Value:
+    """Return the 32-bit integer at an address."""
+    return address.load(I32).widened()

@@ -43,7 +43,13 @@ RETRY_COST = 200_000  # below this, redoing a segment costs less than sampling f
 
 # Chunks and temporary arrays.
 CHUNK_CELLS = 1 << 22  # converted or loaded at a time: 32 MB, which dwarfs a chunk's fixed cost
-PARQUET_CELLS = 1 << 21  # half of that, as the next batch is decoded meanwhile
+PARQUET_CELLS = 1 << 21  # half of that, as the next batches are decoded meanwhile
+WHOLE_GROUP_CELLS = 1 << 23  # of a row group that one thread decodes. Threads share a longer one
+IN_FLIGHT_BYTES = 200 << 20  # that readers may be decoding or have ready, however many they are
+FOOTERS = 16  # that one task reads, so that handing it to a thread costs little
+REQUESTS = 16  # to a remote store at once, which hides its latency
+RANGE_BYTES = 8 << 20  # of one such request, unless a column is longer
+GAP_BYTES = 1 << 12  # between two wanted ranges, that cost less than another request
 MOST_CELLS = 1 << 24  # in a chunk that is lengthened because it is wide
 SMALL_CELLS = 1 << 18  # copying this many costs less than describing each column or batch
 QUERY_ROWS = 1 << 16  # asked of a query engine at a time, near the size of its own batches
@@ -61,6 +67,7 @@ SERIAL_LABELS = 1 << 15  # that one thread inserts before others look for repeat
 DIRECT_SLOTS = 8  # for each integer label, up to which a slot for every value costs no more memory
 NARROW_LEVEL_BLOCK = 64  # rows whose levels can all be on their way from memory at once,
 LEVEL_BLOCK = 192  # or more for many terms, as a column reads fast only in long runs
+JOINT_CELLS = 1 << 14  # combinations of small factors that are summed as one. Few of them occur
 PENDING_ENTRIES = 1 << 23  # pairs of levels that may wait to be merged: 32 MB for each factor
 PENDING_PARTS = 64  # and the chunks that they may come from, unless the matrix is large
 TABLE_BLOCK_CELLS = 1 << 17  # of a table of levels that are rearranged at a time, within L2

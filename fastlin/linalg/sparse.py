@@ -177,12 +177,17 @@ class SparseSum:
 
 
 def _by_table(parts: Sequence[Entries], shape: tuple[int, int]) -> CSR:
-    table = np.zeros((*shape, 4))
+    counts = np.zeros(shape, np.int32)
+    weighted = [part for part in parts if len(part.high)]
     for part in parts:
+        if not len(part.high):
+            pairs.count_pairs(part.rows, part.columns, counts)
+    occurs = counts > 0
+    table = np.zeros((*shape, 2))
+    for part in weighted:
         pairs.tally(*part, table)
-    occurs = table[..., pairs.COUNT] + table[..., pairs.HAS_WEIGHT] > 0
-    cells = table[occurs].T
-    total = DD(cells[[pairs.HIGH, pairs.LOW], None]) + cells[pairs.COUNT]
+        occurs[part.rows, part.columns] = True
+    total = DD(table[occurs].T[:, None]) + counts[occurs]
     return CSR(
         starts=np.append(0, occurs.sum(axis=1).cumsum()),
         columns=occurs.nonzero()[1].astype(np.int32),

@@ -4,6 +4,7 @@ Work is split the same way on every run, so results do not depend on timing. Eac
 its share in short slices, between which Ctrl-C is answered and progress is shown.
 """
 
+import collections
 import concurrent.futures
 import contextvars
 import functools
@@ -13,7 +14,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from fastlin.kernels.tuning import SLICE_COST, THREAD_COST
+from fastlin.kernels.tuning import IN_FLIGHT_BYTES, SLICE_COST, THREAD_COST
 from fastlin.runtime import cgroups, progress
 
 T = TypeVar("T")
@@ -165,6 +166,47 @@ def read_ahead(items: Iterator[T]) -> Generator[T, None, None]:
         requests.put(False)
         # Long enough to leave a reader's native code, short enough for Ctrl-C.
         thread.join(timeout=0.5)
+
+
+def map_ahead(
+    function: Callable[[Any], T],
+    items: Iterable[Any],
+    n_threads: int,
+    size: Callable[[Any], int] = lambda _: 0,
+) -> Generator[T, None, None]:
+    """Yield `function` of each item in turn, while threads work on the next ones.
+
+    Those have at most `IN_FLIGHT_BYTES` between them, by `size`, unless there is only one. An error
+    is raised where its item would have been yielded.
+    """
+    context = contextvars.copy_context()
+    context.run(n_jobs.set, 1)
+    started: collections.deque[tuple[concurrent.futures.Future[T], int]] = collections.deque()
+    try:
+        for item, error in _until_error(items):
+            n_bytes = 0 if error else size(item)
+            while started and (
+                error
+                or len(started) > n_threads
+                or n_bytes + sum(each for _, each in started) > IN_FLIGHT_BYTES
+            ):
+                yield started.popleft()[0].result()
+            if error:
+                raise error
+            started.append((_pool().submit(context.copy().run, function, item), n_bytes))
+        while started:
+            yield started.popleft()[0].result()
+    finally:
+        running = [future for future, _ in started if not future.cancel()]
+        concurrent.futures.wait(running, timeout=0.5)
+
+
+def _until_error(items: Iterable[Any]) -> Iterator[tuple[Any, Exception | None]]:
+    try:
+        for item in items:
+            yield item, None
+    except Exception as error:
+        yield None, error
 
 
 @functools.cache

@@ -23,12 +23,12 @@ class Encoded(NamedTuple):
     """A column of labels: `labels[indices]`, where an index of -1 is a missing value."""
 
     labels: Labels  # which may repeat
-    indices: Array | None = None  # None if there is a label for each row
+    indices: Array | None = None  # int32, or None if there is a label for each row
     order: Labels = NO_LABELS  # of the levels, if the column's type gives one
 
     def all_indices(self) -> Array:
         """Return the indices, even if they only count the rows."""
-        return np.arange(len(self.labels)) if self.indices is None else self.indices
+        return np.arange(len(self.labels), dtype=np.int32) if self.indices is None else self.indices
 
     def gaps(self) -> Array | None:
         """Mark the rows that have no label. Return None if there are none."""
@@ -48,7 +48,7 @@ class Encoded(NamedTuple):
 
     def take(self, rows: Array) -> Encoded:
         """Return some rows, where -1 stands for a missing value."""
-        indices = rows if self.indices is None else np.append(self.indices, -1)[rows]
+        indices = rows if self.indices is None else np.append(self.indices, np.int32(-1))[rows]
         return Encoded(self.labels, indices, self.order)
 
     def without(self, is_missing: Array | None) -> Encoded:
@@ -77,6 +77,7 @@ class Chunk:
     categories: Mapping[str, Encoded] = field(default_factory=dict)
     auxiliary: Mapping[str, Array] = field(default_factory=dict)  # numbers that are not features
     groups: Mapping[str, Encoded] = field(default_factory=dict)  # folds or clusters
+    kept: Mapping[str, Any] = field(default_factory=dict)  # columns to pass along as they are
     length: int
     rows: range | Ints  # those in use, in the order to visit them
     place: Place = Place()
@@ -160,7 +161,10 @@ class Chunk:
         if name in self.auxiliary:
             return self.auxiliary[name]
         position = self.schema.numeric.index(name)
-        values = self.X[position] if len(self.X) > 1 else self.X[0]
+        for values in self.X:
+            if position < width(values):
+                break
+            position -= width(values)
         return values[:, position] if values.ndim == 2 else values
 
     def weights(self) -> Floats:

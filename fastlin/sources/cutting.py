@@ -14,6 +14,7 @@ from fastlin.kernels import tuning
 from fastlin.sources.chunk import Array, Chunk, Encoded, batch_rows, missing_value
 from fastlin.sources.columns.column import Column, is_readable, length, unwrapped
 from fastlin.sources.columns.labels import LabelReader
+from fastlin.sources.columns.not_numbers import NotNumbersError
 from fastlin.sources.columns.numbers import as_numbers, decoded, is_numeric
 from fastlin.sources.place import Place
 from fastlin.sources.roles import Request, Roles
@@ -24,19 +25,28 @@ if TYPE_CHECKING:
 
 
 class Columns(NamedTuple):
-    """Columns in the schema's order. The features, or the targets, may be one 2-D array."""
+    """Columns in the schema's order. A run of features, or the targets, may be one 2-D array."""
 
     features: list[Column]
     y: list[Column]
     weight: Column | None
     groups: dict[str, Column]
     auxiliary: dict[str, Column]
+    kept: dict[str, Column]
     empty_rows: Array | None = None  # marks rows of a file that hold nothing at all
 
     @property
     def first(self) -> Column:
         """A column that is sure to be there."""
         return self.features[0] if self.features else next(iter(self.auxiliary.values()))
+
+    def with_others_at(self, rows: slice) -> Columns:
+        """Return the columns with only some rows of those that were given apart from the table."""
+        return self._replace(
+            y=[column[rows] for column in self.y],
+            weight=None if self.weight is None else self.weight[rows],
+            groups={name: column[rows] for name, column in self.groups.items()},
+        )
 
 
 class Cutter:
@@ -53,13 +63,11 @@ class Cutter:
         """Yield the rows as one chunk if kernels can read them as they are, and else in windows."""
         first = columns.first
         n_rows = length(first)
-        if columns.y and (n_targets := length(columns.y[0])) != n_rows:
-            raise DataError(f"X has {n_rows} rows but y has {n_targets}: their samples must agree")
         X = list(map(unwrapped, columns.features))
         y = list(map(unwrapped, columns.y))
         weight = unwrapped(columns.weight)
         numeric = X + y if weight is None else [*X, *y, weight]
-        has_labels = schema.categorical or columns.groups or columns.auxiliary
+        has_labels = schema.categorical or columns.groups or columns.auxiliary or columns.kept
         has_codes = bool(self.roles.na_values.labels)
         may_skip_rows = self.roles.drop or has_codes or columns.empty_rows is not None
         if not has_labels and not may_skip_rows and all(map(is_readable, numeric)):
@@ -82,8 +90,10 @@ class Cutter:
         X = columns.features
         labelled = {}
         if schema.categorical:
-            by_name = dict(zip(schema.features, X, strict=True)) | columns.auxiliary
-            X = [by_name[name] for name in schema.numeric]
+            firsts = (names[0] for names in _names_of(X, schema.features))
+            by_name = dict(zip(firsts, X, strict=True))
+            X = [block for name, block in by_name.items() if name not in schema.categorical]
+            by_name |= columns.auxiliary
             labelled = {name: by_name[name] for name in schema.categorical}
         auxiliary = {
             name: unwrapped(column)
@@ -109,6 +119,7 @@ class Cutter:
             categories=self._labels(labelled, rows, keep_order=True),
             auxiliary=dict(zip(auxiliary, arrays[len(X) + len(columns.y) :], strict=False)),
             groups=self._labels(columns.groups, rows, keep_order=False),
+            kept={name: column[rows] for name, column in columns.kept.items()},
             length=size,
             rows=range(size),
             place=place,
@@ -124,6 +135,13 @@ class Cutter:
             _refuse_gaps(chunk, numbers, names)
         self._require_labels(chunk)
         return chunk
+
+    def as_numbers(self, name: str, text: Column, place: Place) -> Array:
+        """Return a column of text as numbers, in the file's own notation."""
+        try:
+            return self._numbers([text], [(name,)], place)[0][0]
+        except NotNumbersError as error:
+            raise error.explained(set(), is_scan=True) from None
 
     def _labels(
         self, columns: dict[str, Column], rows: slice, keep_order: bool
@@ -184,8 +202,13 @@ def _first_gap(chunk: Chunk, columns: Mapping[str, Encoded]) -> str | None:
 
 
 def _names_of(blocks: list[Column], names: tuple[str, ...]) -> list[tuple[str, ...]]:
-    """Return the names in each block. There is one block for them all, or one for each."""
-    return [names] if len(blocks) == 1 else [(name,) for name in names[: len(blocks)]]
+    """Return the names in each block."""
+    if len(blocks) == 1:
+        return [names]
+    widths = (block.shape[1] if getattr(block, "ndim", 1) == 2 else 1 for block in blocks)
+    return [
+        names[start:stop] for start, stop in itertools.pairwise([0, *itertools.accumulate(widths)])
+    ]
 
 
 def _gaps(values: Array) -> Array | None:

@@ -9,12 +9,13 @@ from fastlin.errors import DataError
 from fastlin.runtime import threads
 from fastlin.sources.arrays import MOST_GROUPINGS, as_array
 from fastlin.sources.chunk import Chunk
-from fastlin.sources.libraries import is_table, library
+from fastlin.sources.libraries import is_dataset, is_table, library
 from fastlin.sources.place import Place
 from fastlin.sources.reader import Reader
 from fastlin.sources.roles import Request, Roles
 from fastlin.sources.scan import Scan
 from fastlin.sources.source import Source
+from fastlin.sources.tables.records import are_records, to_table
 
 _NO_ROLES = Roles()
 
@@ -39,8 +40,10 @@ def open_source(X: Any, y: Any, weight: Any, request: Request, groups: Any = Non
             from fastlin.sources.dask.source import open_arrays
 
             return open_arrays(X, y, weight, groups, request)
-        X = as_array(X, "X")
-        on_disk = not isinstance(X, np.ndarray)
+        if is_dataset(X):
+            raise DataError("a dataset is read in chunks, so pass fastlin.scan(dataset, target)")
+        X = to_table(X) if are_records(X) else as_array(X, "X")
+        on_disk = not isinstance(X, np.ndarray) and not is_table(X)
 
     whole: list[Chunk] = []  # data that is one chunk is checked once, however many passes follow
 

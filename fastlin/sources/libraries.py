@@ -24,7 +24,13 @@ def is_table(value: Any) -> bool:
 
 def is_query(value: Any) -> bool:
     """Tell whether this is a table that yields its rows in batches."""
-    return hasattr(value, "__arrow_c_stream__") or library(value) == ("polars", "LazyFrame")
+    is_lazy = library(value) == ("polars", "LazyFrame")
+    return hasattr(value, "__arrow_c_stream__") or is_lazy or is_dataset(value)
+
+
+def is_dataset(value: Any) -> bool:
+    """Tell whether this is a `pyarrow.dataset.Dataset`."""
+    return library(value)[0] == "pyarrow" and hasattr(value, "get_fragments")
 
 
 def optional(package: str, purpose: str) -> ModuleType:

@@ -1,8 +1,7 @@
 """Matching columns to their roles, by name or by position."""
 
 import dataclasses
-import difflib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from fastlin.errors import DataError, listing, option
@@ -23,7 +22,9 @@ from fastlin.sources.place import Place
 from fastlin.sources.roles import Request, Roles
 from fastlin.sources.schema import DeclaredLevels, Schema, default_names
 from fastlin.sources.tables import open_table
-from fastlin.sources.tables.table import Table
+from fastlin.sources.tables.lists import element_names, joined, single, with_elements
+from fastlin.sources.tables.table import Batch, Table
+from fastlin.sources.where import RowFilter, taken
 
 _NO_TARGETS = Targets([], (), flat=True)
 
@@ -40,6 +41,11 @@ class Reader:
         self.request = request
         self.schema = request.schema
         self.cutter = Cutter(roles, request)
+        self.filter = None
+        if roles.where is not None:
+            self.filter = RowFilter(roles.where, roles.filtered_by)
+        self.n_filtered = 0  # the rows that it has left out
+        self.elements: dict[str, list[str]] = {}  # the features of each column of lists
 
     @property
     def known_names(self) -> list[str]:
@@ -53,28 +59,33 @@ class Reader:
         """Read a table that holds the target and weights too."""
         roles = self.roles
         request = self.request
+        if self.filter:
+            table = self._filtered(table, self.filter)
+        table = self._with_elements(table)
         targets = self._target_names()
         if request.target and not targets:
             raise DataError("the scan has no target. Give one: fastlin.scan(source, target='y')")
         weight = roles.weight if request.target else None
         groups = request.groups or roles.groups
         others = [weight, *groups] if weight else groups
-        _require(table, [*targets, *others])
-        taken = {*roles.target, *targets, roles.weight, *request.groups}
-        schema, features = self._features(table, targets, roles.flat, taken)
+        table.require([*targets, *others])
+        with_roles = {*roles.target, *targets, roles.weight, *request.groups}
+        schema, features = self._features(table, targets, roles.flat, with_roles)
         if request.target:
             targets = tuple(targets[k] for k in schema.target_order(targets, request.fitting))
         used = list(dict.fromkeys([*features, *schema.auxiliary, *targets, *others]))
-        table.refuse_duplicates(used)
         labels = {*schema.categorical, *set(groups).difference(schema.columns)} - {*targets, weight}
+        kept = self._kept(table, used)
+        table.refuse_duplicates(used + kept)
         try:
-            for found, place, empty_rows in table.read(used, labels):
+            for found, place, empty_rows in table.read(used + kept, labels.union(kept)):
                 columns = Columns(
-                    features=[found[name] for name in features],
-                    y=[found[name] for name in targets],
+                    features=self._blocks([found[name] for name in features]),
+                    y=[single(found[name]) for name in targets],
                     weight=found[weight] if weight else None,
                     groups={name: found[name] for name in groups},
-                    auxiliary={name: found[name] for name in schema.auxiliary},
+                    auxiliary={name: single(found[name]) for name in schema.auxiliary},
+                    kept={name: found[name] for name in request.keep},
                     empty_rows=empty_rows,
                 )
                 yield from self.cutter.cut(columns, schema, place)
@@ -86,47 +97,104 @@ class Reader:
         request = self.request
         if y is None and request.target:
             raise DataError(f"{request.owner} requires y to be passed, but the target y is None")
-        if self.roles.weight:
-            raise DataError("weight= names a column, but these chunks are (X, y, weight) tuples")
+        if self.roles.weight or self.filter:
+            name = "where" if self.filter else "weight"
+            raise DataError(f"{name}= names a column, but these chunks are (X, y, weight) tuples")
         require_same_order(X=X, y=y, sample_weight=weight, labels=groups)
         targets = as_targets(y) if request.target else _NO_TARGETS
         if is_table(X):
-            schema, features, named = self._frame(open_table(X, place), targets)
+            n_rows = len(X)
+            schema, batches = self._frame(open_table(X, place), targets)
         else:
-            features, named = [as_array(X, "X")], {}
-            schema = self._matrix(features[0], targets)
+            X = as_array(X, "X")
+            schema, batches = self._matrix(X, targets), [([X], {})]
+            n_rows = length(X)
         y = targets.columns
         if y and targets.names != schema.targets:
             order = schema.target_order(targets.names, request.fitting)
             y = [y[k] for k in order] if len(y) > 1 else y
-        n_rows = length(features[0] if features else named[schema.auxiliary[0]])
-        columns = Columns(
-            features=features,
-            y=y,
-            weight=as_vector(weight, "sample_weight", n_rows) if request.target else None,
-            groups=as_groupings(groups, n_rows) or {name: named[name] for name in request.groups},
-            auxiliary={name: named[name] for name in schema.auxiliary},
-        )
+        if y and (n_targets := length(y[0])) != n_rows:
+            raise DataError(f"X has {n_rows} rows but y has {n_targets}: their samples must agree")
+        weight = as_vector(weight, "sample_weight", n_rows) if request.target else None
+        groupings = as_groupings(groups, n_rows)
+        done = 0
         try:
-            yield from self.cutter.cut(columns, schema, place)
+            for features, named in batches:
+                columns = Columns(
+                    features=features,
+                    y=y,
+                    weight=weight,
+                    groups=groupings,
+                    auxiliary={name: single(named[name]) for name in schema.auxiliary},
+                    kept={name: named[name] for name in request.keep},
+                )
+                rows = slice(done, done + length(columns.first))
+                if rows.stop - done < n_rows:  # the table came in pieces
+                    columns = columns.with_others_at(rows)
+                if request.groups:
+                    columns = columns._replace(
+                        groups={name: named[name] for name in request.groups}
+                    )
+                yield from self.cutter.cut(columns, schema, place.skip(done))
+                done = rows.stop
         except NotNumbersError as error:
             raise error.explained(self._movable(schema), is_scan=False) from None
 
     def _frame(
         self, table: Table, targets: Targets
-    ) -> tuple[Schema, list[Column], dict[str, Column]]:
-        """Return the schema, a table's features, and the other columns that are named."""
+    ) -> tuple[Schema, Iterable[tuple[list[Column], dict[str, Column]]]]:
+        """Return the schema and, for each piece of a table, its features and its named columns."""
         groups = self.request.groups
+        table = self._with_elements(table)
         schema, features = self._features(table, targets.names, targets.flat, set(groups))
-        others = [*schema.auxiliary, *groups]
-        used = [*features, *others]
-        _require(table, used)
+        used = [*features, *schema.auxiliary, *groups]
+        table.require(used)
+        used += self._kept(table, used)
         table.refuse_duplicates(used)
-        is_all_numbers = used == list(table.names) and not others and not schema.categorical
-        if is_all_numbers and (matrix := table.matrix()) is not None:
-            return schema, [matrix], {}
-        found = next(table.read(used, set())).columns
-        return schema, [found[name] for name in features], found
+        has_others = schema.categorical or schema.auxiliary or groups or self.request.keep
+        if used == list(table.names) and not has_others and (matrix := table.matrix()) is not None:
+            return schema, [([matrix], {})]
+        found = (batch.columns for batch in table.read(used, set()))
+        return schema, ((self._blocks([each[name] for name in features]), each) for each in found)
+
+    def _filtered(self, table: Table, rows: RowFilter) -> Table:
+        table.require(rows.names)
+        table.refuse_duplicates(rows.names)
+
+        def read(names: list[str], labels: set[str]) -> Iterator[Batch]:
+            more = [name for name in rows.names if name not in names]
+            for batch in table.read(names + more, labels.union(more)):
+                chosen = rows.rows(batch, self.cutter.as_numbers if table.is_untyped else None)
+                self.n_filtered += length(batch.columns[names[0]]) - len(chosen)
+                if len(chosen):
+                    yield taken(
+                        batch._replace(columns={name: batch.columns[name] for name in names}),
+                        chosen,
+                    )
+
+        return table._replace(read=read)
+
+    def _with_elements(self, table: Table) -> Table:
+        """Replace each column of lists that may be a feature by its elements."""
+        if not table.lists:
+            return table
+        roles = self.roles
+        listed = self.schema.columns if self.schema and self.schema.named else roles.features
+        wanted = set(table.lists).difference(roles.categorical, roles.exclude, table.categorical)
+        if listed:
+            wanted &= {*listed, *(name.rpartition("[")[0] for name in listed)}
+        if self.schema:
+            wanted.difference_update(self.schema.categorical)
+        self.elements = element_names(table, wanted)
+        return with_elements(table, self.elements) if self.elements else table
+
+    def _blocks(self, features: list[Column]) -> list[Column]:
+        return joined(features) if self.elements else features
+
+    def _kept(self, table: Table, used: list[str]) -> list[str]:
+        """Return the columns that are read only to be passed along."""
+        table.require([name for name in self.request.keep if name not in self.elements])
+        return [name for name in self.request.keep if name not in used]
 
     def _target_names(self) -> tuple[str, ...]:
         if not self.request.target:
@@ -148,7 +216,7 @@ class Reader:
                 f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
             )
         roles = self.roles
-        by_name = roles.features or roles.exclude or roles.categorical
+        by_name = roles.features or roles.exclude or roles.categorical or self.request.keep
         if by_name or self.request.groups or self.request.absorbed:
             raise DataError("columns can be given by name only if X is a table, but it is an array")
         if self.schema is None:
@@ -168,10 +236,10 @@ class Reader:
         return self.schema
 
     def _features(
-        self, table: Table, targets: tuple[str, ...], flat: bool, taken: set[str | None]
+        self, table: Table, targets: tuple[str, ...], flat: bool, with_roles: set[str | None]
     ) -> tuple[Schema, Sequence[str]]:
         """Return the schema, made here if need be, and the table's name for each feature."""
-        offered = self._offered(table, taken)
+        offered = self._offered(table, with_roles)
         if self.schema is None:
             wanted = dict.fromkeys(self.request.absorbed + self.request.interacted)
             auxiliary = tuple(name for name in wanted if name not in offered)
@@ -179,13 +247,13 @@ class Reader:
             self.schema = Schema(offered, targets, table.named, flat, categorical, auxiliary)
             return self.schema, offered
         features = self.schema.features
-        _require(table, self.schema.auxiliary)
+        table.require(self.schema.auxiliary)
         if not (self.schema.named and table.named):
             self._require_count(self.schema, len(offered))
-            _require(table, offered)
+            table.require(offered)
             are_numbered = not self.schema.named and not table.named
             return self.schema, features if are_numbered and {*offered} == {*features} else offered
-        _require(table, features)
+        table.require(features)
         if self.request.fitting and (extra := sorted(set(offered).difference(features))):
             raise table.place.error(
                 f"the earlier data had no column {listing(extra)}. "
@@ -193,24 +261,25 @@ class Reader:
             )
         return self.schema, features
 
-    def _offered(self, table: Table, taken: set[str | None]) -> tuple[str, ...]:
+    def _offered(self, table: Table, with_roles: set[str | None]) -> tuple[str, ...]:
         """Return the features that the user chose or, by default, the columns with no role."""
         roles = self.roles
         auxiliary = self.schema.auxiliary if self.schema else self.request.absorbed
         if roles.features:
-            return tuple(name for name in roles.features if name not in auxiliary)
+            chosen = (name for name in roles.features if name not in auxiliary)
+            return tuple(each for name in chosen for each in self.elements.get(name, [name]))
         index = set(table.index_columns).difference(roles.categorical)
         if self.schema:
             index.difference_update(self.schema.features)
-        unwanted = taken | index | {*roles.exclude, *auxiliary}
+        unwanted = with_roles | index | {*roles.exclude, *auxiliary}
         return tuple(name for name in table.names if name not in unwanted)
 
     def _categorical(self, table: Table, columns: tuple[str, ...]) -> DeclaredLevels:
         """Check the first table against the roles, and return its categorical columns."""
         declared = self.roles.categorical
-        _require(table, [*columns, *declared])
+        table.require([*columns, *declared])
         if not self.roles.features:  # a misspelt name would leave its column in
-            _require(table, self.roles.exclude)
+            table.require(self.roles.exclude)
         if not columns:
             raise table.place.error("there is no column to use as a feature")
         if unused := sorted(set(declared).difference(columns)):
@@ -226,16 +295,3 @@ class Reader:
                 f"X has {n_features} features, "
                 f"but {self.request.owner} is expecting {expected} features as input"
             )
-
-
-def _require(table: Table, names: Collection[str]) -> None:
-    present = set(table.names) if names else set()
-    for name in names:
-        if name not in present:
-            lowered = {other.lower(): other for other in table.names}
-            near = difflib.get_close_matches(name.lower(), list(lowered), 1)
-            if near:
-                hint = f"Did you mean {lowered[near[0]]!r}?"
-            else:
-                hint = f"The columns are {listing(table.names)}"
-            raise table.place.error(f"there is no column {name!r}. {hint}")

@@ -19,6 +19,8 @@ class Roles:
     weight: str | None = None
     categorical: DeclaredLevels = field(default_factory=dict)
     groups: tuple[str, ...] = ()  # columns of clusters that a later pass will need
+    where: str | None = None
+    filtered_by: tuple[str, ...] = ()  # the columns that it reads
     drop: bool = False
     na_values: MissingValues = MissingValues()
     decimal: str | None = None
@@ -44,6 +46,7 @@ class Request(NamedTuple):
     fitting: bool = True  # if not, columns that the schema lacks are ignored
     target: bool = True
     groups: tuple[str, ...] = ()  # the columns of folds or clusters
+    keep: tuple[str, ...] = ()  # columns to pass along as they are
     owner: str = "the model"
     # What an estimator says of the columns, before there is a schema.
     categorical: DeclaredLevels | None = None

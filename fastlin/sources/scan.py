@@ -11,10 +11,12 @@ import numpy as np
 
 from fastlin.errors import DataError, listing, option
 from fastlin.runtime import threads
+from fastlin.runtime.urls import StorageOptions
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.columns.canonical import canonical
 from fastlin.sources.columns.missing import MissingValues
-from fastlin.sources.files.find import File, find_files
+from fastlin.sources.files.file import File
+from fastlin.sources.files.find import find_files
 from fastlin.sources.files.options import FileOptions
 from fastlin.sources.libraries import is_table, library
 from fastlin.sources.reader import Reader
@@ -22,24 +24,27 @@ from fastlin.sources.roles import Request, Roles
 from fastlin.sources.schema import DeclaredLevels, Label
 from fastlin.sources.source import Source
 from fastlin.sources.streams import SPENT, is_one_shot, read_stream
+from fastlin.sources.where import columns_of
 
 
 class Scan:
     """A description of data, made by `fastlin.scan`."""
 
-    def __init__(self, source: Any, roles: Roles, options: FileOptions) -> None:
-        self.source = source
+    def __init__(
+        self, source: Any, roles: Roles, options: FileOptions, storage_options: StorageOptions
+    ) -> None:
         self.roles = roles
         self.options = options
         self.spent = False
         paths = source if isinstance(source, list | tuple) else [source]
         is_paths = bool(paths) and all(isinstance(path, str | os.PathLike) for path in paths)
-        self.files: list[File] = find_files(paths) if is_paths else []
+        self.files: list[File] = find_files(paths, storage_options) if is_paths else []
+        self.source: Any = None if is_paths else source
         if options.n_rows is not None and not self.files:
             raise DataError("n_rows is for files. Slice the table, or limit the query, instead")
 
     def __repr__(self) -> str:
-        what = listing([str(file.path) for file in self.files], 2) or type(self.source).__name__
+        what = listing([file.name for file in self.files], 2) or type(self.source).__name__
         return f"scan({what}, target={listing(self.roles.target) or None})"
 
     def open(self, request: Request) -> Source:
@@ -76,6 +81,7 @@ def scan(
     exclude: str | Sequence[str] = (),
     weight: str | None = None,
     categorical: Iterable[str] | Mapping[str, Sequence[Label] | None] = (),
+    where: str | None = None,
     missing: Literal["raise", "drop"] = "raise",
     na_values: Label | Iterable[Label] = (),
     keep_default_na: bool = True,
@@ -87,16 +93,17 @@ def scan(
     names: Sequence[str] | None = None,
     header: bool | None = None,
     sheet: str | None = None,
+    storage_options: StorageOptions = None,
 ) -> Scan:
     """Describe data without loading it, to be read in chunks wherever `X` is accepted.
 
     Parameters
     ----------
     source : path, table, query or iterable
-        A path, glob, folder or list of Parquet, Arrow IPC, CSV, JSON Lines, Excel or Stata files,
-        or a Delta Lake folder; a pandas, Polars or Arrow table; a Polars `LazyFrame`, DuckDB query,
-        Arrow stream or Dask data frame; an iterable of tables or of `(X, y)` or `(X, y, weight)`;
-        or a function that returns one.
+        A path, URL, glob, folder or list of Parquet, Arrow IPC, CSV, JSON Lines, Excel or Stata
+        files, or a Delta Lake folder; a pandas, Polars or Arrow table, a dict of columns or a list
+        of records; a Polars `LazyFrame`, DuckDB query, Arrow dataset or stream, or Dask data frame;
+        an iterable of tables or of `(X, y)` or `(X, y, weight)`; or a function that returns one.
     target : str or list of str, optional
         The column or columns to predict. Prediction needs none.
     features : list of str, optional
@@ -107,6 +114,8 @@ def scan(
         The column of sample weights.
     categorical : list of str, or dict
         Columns to encode as indicators. A dict also fixes each one's levels and their order.
+    where : str, optional
+        A SQL expression, such as "month < 12". Only the rows for which it is true are read.
     missing : {"raise", "drop"}
         What to do with a row that lacks a value in a used column.
     na_values : number, str or list
@@ -123,6 +132,8 @@ def scan(
         Whether a CSV file has a header, where a line of numbers leaves that in doubt.
     sheet : str, optional
         The sheet of a workbook in which several have the columns.
+    storage_options : dict, optional
+        Passed to fsspec, for URLs.
 
     Returns
     -------
@@ -149,6 +160,8 @@ def scan(
         exclude=_names(exclude),
         weight=None if weight is None else str(weight),
         categorical=declared_levels(categorical),
+        where=where,
+        filtered_by=() if where is None else columns_of(where),
         drop=missing == "drop",
         na_values=MissingValues.of(_listed(na_values)),
         decimal=decimal,
@@ -163,7 +176,7 @@ def scan(
         header=header,
         sheet=sheet,
     )
-    return Scan(source, roles, options)
+    return Scan(source, roles, options, storage_options)
 
 
 def _features(

@@ -6,10 +6,11 @@ from typing import Any
 from fastlin.errors import DataError
 from fastlin.runtime import threads
 from fastlin.sources.chunk import Chunk
-from fastlin.sources.libraries import is_query, is_table, library
+from fastlin.sources.libraries import is_dataset, is_query, is_table, library
 from fastlin.sources.place import Place
 from fastlin.sources.reader import Reader
 from fastlin.sources.tables import open_table
+from fastlin.sources.tables.records import are_records, to_table, with_tables
 
 SPENT = (
     "the iterator has no rows: it is empty, or has been read already. For several passes, give "
@@ -19,6 +20,7 @@ SPENT = (
 
 def read_stream(stream: Any, reader: Reader) -> Iterator[Chunk]:
     """Yield the chunks of a table, a query, or an iterable of tables or arrays."""
+    stream = to_table(stream) if are_records(stream) else stream
     if is_table(stream):
         yield from reader.table(open_table(stream, Place()))
         return
@@ -28,7 +30,7 @@ def read_stream(stream: Any, reader: Reader) -> Iterator[Chunk]:
         for chunk in chunks:
             is_empty = False
             yield chunk
-        if is_empty and is_one_shot(stream):
+        if is_empty and is_one_shot(stream) and not reader.n_filtered:
             raise DataError(SPENT)
         return
     if not isinstance(stream, Iterable) or isinstance(stream, Mapping | bytes):
@@ -38,17 +40,19 @@ def read_stream(stream: Any, reader: Reader) -> Iterator[Chunk]:
     # No reading ahead: a generator may refill one buffer, or be bound to its thread.
     place = Place()
     item = None
-    for item in stream:
+    for item in with_tables(stream):
+        n_rows = -reader.n_filtered
         for chunk in _read_item(item, reader, place):
-            place = place.skip(chunk.length)
+            n_rows += chunk.length
             yield chunk
+        place = place.skip(n_rows + reader.n_filtered)
     if item is None and not isinstance(stream, Sequence):  # it may wrap an iterator, as tqdm does
         raise DataError(SPENT)
 
 
 def is_one_shot(source: Any) -> bool:
     """Tell whether a source is known to allow only one pass."""
-    if is_table(source) or library(source)[0] in ("duckdb", "polars"):
+    if is_table(source) or is_dataset(source) or library(source)[0] in ("duckdb", "polars"):
         return False
     return isinstance(source, Iterator) or is_query(source)
 

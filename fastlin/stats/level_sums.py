@@ -91,9 +91,11 @@ class LevelSums:
         is_narrow = terms.n_packed <= tuning.NARROW_TERMS
         block = tuning.NARROW_LEVEL_BLOCK if is_narrow else tuning.LEVEL_BLOCK
         packer = Packer(chunk, terms, shift, block)
-        add_to_levels(packer, [self.table(f) for f in range(len(terms.factors))])
-        if self.pairs:
-            self._add_pairs(chunk.with_weight(), packer.indicators)
+        known = add_to_levels(packer, [self.table(f) for f in range(len(terms.factors))])
+        for pair in self.pairs.keys() & known:
+            self.pairs[pair].add(known[pair], self._shape(*pair))
+        if others := [pair for pair in self.pairs if pair not in known]:
+            self._add_pairs(others, chunk.with_weight(), packer.indicators)
 
     def converted(self, terms: Terms, shift: Floats) -> LevelSums:
         """Return a copy for other terms, as in `Gram.arranged`, and about another shift."""
@@ -141,7 +143,7 @@ class LevelSums:
                 self._tables[f][: len(known)] = known
         self.terms = terms
 
-    def _add_pairs(self, rows: Chunk, indicators: Indicators) -> None:
+    def _add_pairs(self, pairs: list[tuple[int, int]], rows: Chunk, indicators: Indicators) -> None:
         codes = [rows.in_use(each) for each in indicators.codes]
         values = indicators.values
         roots = None if rows.weight is None else np.sqrt(rows.weights())
@@ -165,7 +167,7 @@ class LevelSums:
                 Entries(codes[f], codes[g], *weights(*interacting)), self._shape(f, g)
             )
 
-        threads.in_parallel(add, list(self.pairs), 3 * len(rows.rows))
+        threads.in_parallel(add, pairs, 3 * len(rows.rows))
         self._require_room_for_pairs()
 
     def _require_room_for_pairs(self) -> None:

@@ -1,17 +1,19 @@
 """The container: an uncompressed `.npz` of float64 and int32 arrays, with a JSON header."""
 
+import io
 import json
 import math
 import os
 import zipfile
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastlin.errors import DataError
-from fastlin.storage.atomic import PathLike, replacing
+from fastlin.runtime.urls import StorageOptions, Store, as_local, is_url, public
+from fastlin.storage.atomic import PathLike, replacing, require_binary
 
 T = TypeVar("T")
 Header = dict[str, Any]  # or a record within it
@@ -62,10 +64,12 @@ class Archive:
             return np.frombuffer(stream.read(), stored).astype(dtype).reshape(shape)
 
 
-def write(path: PathLike, header: Header, arrays: Arrays) -> None:
+def write(
+    path: PathLike | BinaryIO, options: StorageOptions, header: Header, arrays: Arrays
+) -> None:
     """Write an archive atomically. Equal contents give equal bytes."""
     text = json.dumps(header, allow_nan=False)
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with replacing(path, options) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(HEADER), text)
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as stream:
@@ -73,15 +77,29 @@ def write(path: PathLike, header: Header, arrays: Arrays) -> None:
                 np.lib.format.write_array(stream, stored, (1, 0))
 
 
-def read(path: PathLike, decode: Callable[[Archive], T]) -> T:
+def read(path: PathLike | BinaryIO, options: StorageOptions, decode: Callable[[Archive], T]) -> T:
     """Decode an archive. Any fault in it becomes one error that names the file."""
-    with open(os.path.expanduser(path), "rb") as file:
+    name, opened = _open(path, options)
+    with opened as file:
         try:
             if file.read(2) != b"PK":
                 raise DataError("not a fastlin model: it is empty, or not an .npz archive")
+            size = file.seek(0, io.SEEK_END)
             with zipfile.ZipFile(file) as archive:
-                return decode(Archive(archive, os.fstat(file.fileno()).st_size))
+                return decode(Archive(archive, size))
         except DataError as error:
-            raise DataError(f"{path}: {error}") from None
+            raise DataError(f"{name}: {error}") from None
         except _DAMAGE as error:
-            raise DataError(f"{path}: the file is truncated or corrupted ({error})") from None
+            raise DataError(f"{name}: the file is truncated or corrupted ({error})") from None
+
+
+def _open(path: PathLike | BinaryIO, options: StorageOptions) -> tuple[str, BinaryIO]:
+    """Return a name for messages, and a file of our own that can seek."""
+    if not isinstance(path, str | os.PathLike):
+        name = public(str(getattr(path, "name", "the file")))
+        return name, io.BytesIO(require_binary(path, "read").read())
+    if not is_url(path):
+        return str(path), open(os.path.expanduser(as_local(path)), "rb")
+    store = Store(str(path), options)
+    with store.explaining(store.name):
+        return store.name, io.BytesIO(store.files.cat_file(store.path))

@@ -1,10 +1,11 @@
 """Saving and pickling, which store the same record."""
 
 import abc
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 
+from fastlin.runtime.urls import StorageOptions
 from fastlin.storage import archive, migrations
 from fastlin.storage.archive import VERSION, ArrayReader, Header
 from fastlin.storage.atomic import PathLike
@@ -17,8 +18,15 @@ class Saveable(abc.ABC):
 
     _learnt: Any = None
 
-    def save(self, path: PathLike) -> None:
-        """Write a file that `fastlin.load` opens. An old file is replaced whole, or not at all."""
+    def save(self, path: PathLike | BinaryIO, *, storage_options: StorageOptions = None) -> None:
+        """Write a file that `fastlin.load` opens. An old file is replaced whole, or not at all.
+
+        Parameters
+        ----------
+        path : path, URL or open binary file
+        storage_options : dict, optional
+            Passed to fsspec, for a URL.
+        """
         self._finish()
         encoder = Encoder()
         header = {
@@ -28,7 +36,7 @@ class Saveable(abc.ABC):
             **self._encode(encoder),
             "terms": encoder.terms,
         }
-        archive.write(path, header, encoder.arrays)
+        archive.write(path, storage_options, header, encoder.arrays)
 
     def __getstate__(self) -> dict[str, Any]:
         attributes = dict(vars(self))

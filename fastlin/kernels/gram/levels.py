@@ -22,18 +22,19 @@ from fastlin.kernels.jit import (
 from fastlin.kernels.linalg.double_double import add
 from fastlin.kernels.packing.pack import PackArgs, pack, placed
 from fastlin.kernels.rows import add_multiple_at, prefetch_row, transpose_panel
-from fastlin.kernels.simd import address_of
+from fastlin.kernels.simd import address_of, load_code
 
 CACHED_BYTES = 1 << 18  # of a table that needs no prefetching
 
 
 class Share(NamedTuple):
-    """A row of `shares`: the levels of one factor that a thread adds to, and their table."""
+    """A row of `shares`: the levels of one factor that a thread adds to."""
 
     factor: int
     first_level: int
     last_level: int
-    address: int
+    codes: int  # the address of each row's level
+    table: int  # and of the table
 
 
 @kernel
@@ -67,7 +68,7 @@ def scatter_add(
                 filled = values
             for entry in chosen[k, : chosen[k, -1]]:
                 row = rows[np.uint64(entry & 0xFFFFFFFF)]
-                out = share.address + (entry >> 32) * row_bytes
+                out = share.table + (entry >> 32) * row_bytes
                 add_multiple_at(out, len(row), row[args.n_packed], 0.0, address_of(row))
 
 
@@ -85,7 +86,7 @@ def add_table(source: Stack, levels: Codes, out: OutStack, first: int, last: int
 @inline
 def _share(shares: IndexTable, k: int) -> Share:
     row = shares[k]
-    return Share(factor=row[0], first_level=row[1], last_level=row[2], address=row[3])
+    return Share(factor=row[0], first_level=row[1], last_level=row[2], codes=row[3], table=row[4])
 
 
 @inline
@@ -93,16 +94,15 @@ def _choose(
     args: PackArgs, top: int, n_rows: int, share: Share, row_bytes: int, chosen: OutIndices
 ) -> int:
     """List a block's rows that belong to a share, each with its level in the high bits."""
-    codes = args.codes[share.factor]
     n_chosen = 0
     for r in range(n_rows):  # with no branch on the code, as it could not be predicted
         row = args.order[np.uint64(top + r)] if len(args.order) else top + r
-        code = codes[np.uint64(row)]
+        code = load_code(share.codes + 4 * row)
         chosen[np.uint64(n_chosen)] = np.int64(code) << 32 | r
         n_chosen += (share.first_level <= code) & (code < share.last_level)
     if (share.last_level - share.first_level) * row_bytes > CACHED_BYTES:
         for entry in chosen[:n_chosen]:
-            prefetch_row(share.address + (entry >> 32) * row_bytes, row_bytes)
+            prefetch_row(share.table + (entry >> 32) * row_bytes, row_bytes)
     return n_chosen
 
 

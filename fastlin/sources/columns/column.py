@@ -63,3 +63,26 @@ def plain(column: Column) -> Column:
 def is_text(column: Column) -> bool:
     """Tell whether a plain Arrow column holds strings."""
     return str(column.type) in ("string", "large_string")
+
+
+def one_piece(column: Column) -> Column:
+    """Return an Arrow column as one array."""
+    import pyarrow as pa
+
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    return (column.cast(pa.large_string()) if is_text(column) else column).combine_chunks()
+
+
+def bits(array: Column, buffer: int) -> Any:
+    """Return one of an Arrow array's bitmaps as booleans."""
+    packed = np.frombuffer(array.buffers()[buffer], np.uint8)[array.offset // 8 :]
+    skipped = array.offset % 8
+    return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
+
+
+def nulls(array: Column) -> Any:
+    """Mark an Arrow array's nulls. Return None if there are none."""
+    return ~bits(array, 0) if array.null_count else None

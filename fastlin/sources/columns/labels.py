@@ -8,12 +8,22 @@ from typing import Any
 
 import numpy as np
 
+from fastlin.errors import DataError
 from fastlin.kernels.labels import IN_DOUBT, TEXT
 from fastlin.sources.chunk import Array, Encoded
 from fastlin.sources.columns.canonical import canonical
-from fastlin.sources.columns.column import Column, is_arrow, is_text, pieces, plain, unwrapped
+from fastlin.sources.columns.column import (
+    Column,
+    is_arrow,
+    is_text,
+    nulls,
+    one_piece,
+    pieces,
+    plain,
+    unwrapped,
+)
 from fastlin.sources.columns.missing import MissingValues
-from fastlin.sources.columns.numbers import EXACT_INTEGERS
+from fastlin.sources.columns.numbers import EXACT_INTEGERS, from_arrow
 from fastlin.sources.columns.orders import merge_orders
 from fastlin.sources.labels import NO_LABELS, Labels, hashes
 
@@ -35,7 +45,7 @@ class LabelReader:
 
         column = plain(column if is_arrow(column) else to_arrow(column))
         if not pa.types.is_dictionary(column.type):
-            return self._values(_one_piece(column))
+            return self._values(one_piece(column))
         runs = itertools.groupby(pieces(column), _Shared)
         parts = [self._dictionary(shared, list(run), column.type.ordered) for shared, run in runs]
         return _joined(parts)
@@ -47,16 +57,19 @@ class LabelReader:
                 values = values._replace(order=values.present_labels())
             self.latest = shared, values
         indices = [_indices(piece) for piece in run]
-        return self.latest[1].take(indices[0] if len(run) == 1 else np.concatenate(indices))
+        joined = indices[0] if len(run) == 1 else np.concatenate(indices)
+        if joined.max(initial=-1) >= len(shared.values):  # Arrow trusts its files, and kernels us
+            raise DataError("a dictionary column is damaged: an index lies outside its labels")
+        return self.latest[1].take(joined)
 
     def _values(self, values: Column) -> Encoded:
         """Convert an Arrow array that is not a dictionary."""
         if str(values.type).startswith(("int", "uint", "double")):
-            filled = unwrapped(values.fill_null(0) if values.null_count else values)
-            if type(filled) is np.ndarray and (integers := _as_integers(filled)) is not None:
-                return self._integers(integers).without(_nulls(values))
+            filled = np.ma.filled(from_arrow(values), 0)
+            if (integers := _as_integers(filled)) is not None:
+                return self._integers(integers).without(nulls(values))
         if is_text(values) and not self.missing.labels:
-            return self._texts(values).without(_nulls(values))
+            return self._texts(values).without(nulls(values))
         return self._one_by_one(values)
 
     def _integers(self, integers: Array) -> Encoded:
@@ -79,7 +92,7 @@ class LabelReader:
         if not len(doubtful):
             return Encoded(labels)
         respelt = self._one_by_one(values.take(doubtful))
-        indices = np.arange(len(keys))
+        indices = np.arange(len(keys), dtype=np.int32)
         indices[doubtful] = _moved(respelt.all_indices(), len(keys))
         return Encoded(labels + respelt.labels, indices)
 
@@ -134,16 +147,6 @@ def _as_integers(values: Array) -> Array | None:
     return integers if (integers == values).all() else None
 
 
-def _one_piece(column: Column) -> Column:
-    import pyarrow as pa
-
-    if not isinstance(column, pa.ChunkedArray):
-        return column
-    if column.num_chunks == 1:
-        return column.chunk(0)
-    return (column.cast(pa.large_string()) if is_text(column) else column).combine_chunks()
-
-
 def _buffers(texts: Column) -> tuple[Array, Array]:
     """Return the offsets and bytes of an Arrow array of strings, counted from its first."""
     if not len(texts):
@@ -155,13 +158,15 @@ def _buffers(texts: Column) -> tuple[Array, Array]:
     return np.subtract(offsets, offsets[0], dtype=np.int64), text
 
 
-def _nulls(values: Column) -> Array | None:
-    return values.is_null().to_numpy(zero_copy_only=False) if values.null_count else None
-
-
 def _indices(encoded: Column) -> Array:
-    indices = encoded.indices.cast("int64")
-    return np.from_dlpack(indices.fill_null(-1) if indices.null_count else indices)
+    """Return a dictionary array's indices as int32, with -1 for null."""
+    if encoded.null_count == len(encoded):
+        return np.full(len(encoded), -1, np.int32)
+    given = from_arrow(encoded.indices)
+    indices = np.asarray(given).astype(np.int32, copy=bool(encoded.indices.null_count))
+    if encoded.indices.null_count:
+        indices |= -np.ma.getmaskarray(given).view(np.int8)
+    return indices
 
 
 def _moved(indices: Array, offset: int) -> Array:

@@ -64,6 +64,12 @@ class NumberFormat:
                     return
                 self.assumed_point |= bool(marks) and "." in value and not self.doubt_points
 
+    def expect(self, name: str, values: set[str]) -> None:
+        """Note the gaps and truth values among a column's first few."""
+        self.gaps |= values.intersection(self.missing) - {""}
+        if not values.isdisjoint(TRUTH):
+            self.irregular |= {name}
+
     def weigh_parsed(self, columns: Iterable[Floats]) -> None:
         """Take evidence from numbers that were parsed with a decimal point."""
         if self.decimal:
@@ -77,6 +83,15 @@ class NumberFormat:
 
     def convert(self, columns: Mapping[str, Column], place: Place) -> dict[str, Column]:
         """Return Arrow columns of text as numbers, or report all those that are not."""
+        truths = {
+            name: _as_truths(text) for name, text in columns.items() if name in self.irregular
+        }
+        done = {name: values for name, values in truths.items() if values is not None}
+        return done | self._convert(
+            {name: columns[name] for name in columns if name not in done}, place
+        )
+
+    def _convert(self, columns: Mapping[str, Column], place: Place) -> dict[str, Column]:
         texts = {name: self._trimmed(name, text) for name, text in columns.items() if is_text(text)}
         if self.decimal is None:
             self._decide(texts, place)
@@ -180,6 +195,15 @@ class NumberFormat:
             with contextlib.suppress(pa.ArrowInvalid):
                 return digits.cast(pa.int64())
         return numbers
+
+
+def _as_truths(text: Column) -> Column | None:
+    """Return text as 0 and 1, if it has nothing but truth values. That is the quick way to."""
+    if not is_text(text) or not len(text) or text[0].as_py() not in TRUTH:
+        return None
+    which = pc.index_in(text, pa.array(list(TRUTH), text.type))
+    values = pa.array(list(TRUTH.values()), pa.bool_()).take(which)
+    return values if values.null_count == text.null_count else None
 
 
 def _refuse_bare_percents(name: str, text: Column, numbers: Column, place: Place) -> None:

@@ -6,11 +6,25 @@ import numpy as np
 
 from fastlin.errors import DataError, DataTypeError
 from fastlin.sources.chunk import Array, epsilon_of
-from fastlin.sources.columns.column import READABLE, Column, is_arrow, pieces, plain
+from fastlin.sources.columns.column import (
+    READABLE,
+    Column,
+    bits,
+    is_arrow,
+    nulls,
+    one_piece,
+    pieces,
+    plain,
+)
 from fastlin.sources.columns.missing import MissingValues
 from fastlin.sources.place import Place
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to this
+_DTYPES = {
+    "double": "float64",
+    "float": "float32",
+    "halffloat": "float16",
+}  # others are as in NumPy
 
 
 def decoded(column: Column) -> Column:
@@ -41,9 +55,9 @@ def as_numbers(
 ) -> tuple[Array, float]:
     """Return a column, or a block of the columns `names`, and the rounding of its own dtype.
 
-    A gap is NaN, or else masked: a 64-bit integer would lose digits as a float.
+    A gap is NaN, or else masked.
     """
-    values = _from_arrow(column) if is_arrow(column) else np.asanyarray(column)
+    values = from_arrow(column) if is_arrow(column) else np.asanyarray(column)
     mask = np.ma.getmask(values)
     values = np.asarray(values)
     if values.dtype.kind not in "fiub":
@@ -59,19 +73,23 @@ def as_numbers(
     return np.ma.MaskedArray(values, mask) if has_mask else values, epsilon
 
 
-def _from_arrow(column: Column) -> Array:
+def from_arrow(column: Column) -> Array:
+    """Return Arrow's numbers with their nulls masked, and in place if they are in one piece."""
     import pyarrow as pa
 
     if column.null_count == len(column):
         return np.full(len(column), np.nan)
     if pa.types.is_decimal(column.type):
         return _from_decimals(column)
+    column = one_piece(column)
     if pa.types.is_boolean(column.type):
-        column = column.cast(pa.int8())
-    if pa.types.is_integer(column.type) and column.null_count:
-        mask = column.is_null().to_numpy(zero_copy_only=False)
-        return np.ma.MaskedArray(column.fill_null(0).to_numpy(), mask)
-    return column.to_numpy(zero_copy_only=False)
+        values = bits(column, 1)
+    else:
+        dtype = np.dtype(_DTYPES.get(str(column.type), str(column.type)))
+        values = np.frombuffer(
+            column.buffers()[1], dtype, len(column), column.offset * dtype.itemsize
+        )
+    return np.ma.MaskedArray(values, nulls(column)) if column.null_count else values
 
 
 def _from_decimals(column: Column) -> Array:
@@ -79,13 +97,13 @@ def _from_decimals(column: Column) -> Array:
     import pyarrow as pa
 
     scale = column.type.scale
-    values = _from_arrow(column.cast(pa.float64()))
+    values = np.ma.filled(from_arrow(column.cast(pa.float64())), np.nan)
     largest = np.nanmax(np.abs(values))
     if scale == 0 and largest < 2.0**63:
-        return _from_arrow(column.cast(pa.int64()))
+        return from_arrow(column.cast(pa.int64()))
     if 0 < scale <= 22 and largest * 10.0**scale < EXACT_INTEGERS / 8:
         return values.round(scale)
-    return _from_arrow(column.cast(pa.string()).cast(pa.float64()))
+    return from_arrow(column.cast(pa.string()).cast(pa.float64()))
 
 
 def _from_objects(values: Array, names: tuple[str, ...], place: Place) -> Array:

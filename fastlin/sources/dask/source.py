@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import functools
 import itertools
 import uuid
@@ -24,6 +25,7 @@ from fastlin.sources.roles import Request, Roles
 from fastlin.sources.schema import Schema
 from fastlin.sources.source import M, S, Source, merged
 from fastlin.sources.tables import open_table
+from fastlin.sources.where import RowFilter
 
 FAN_IN = 8  # of the tree of merges
 
@@ -152,6 +154,11 @@ def open_frame(frame: Any, roles: Roles, request: Request) -> DaskSource:
     """Return a scanned Dask data frame as a source that reads only the used columns."""
     if is_array(frame):
         raise DataError("a Dask array needs no scan: pass it straight to fit")
+    if (
+        roles.where is not None
+    ):  # here, so that lazy predictions get the index of the rows that pass
+        frame = frame.map_partitions(_filtered, roles.where, roles.filtered_by, meta=frame._meta)
+        roles = dataclasses.replace(roles, where=None, filtered_by=())
     wanted = Reader(roles, request).known_names
     if roles.features or (request.schema and request.schema.named and not request.fitting):
         used = list(dict.fromkeys(filter(None, [*wanted, roles.weight, *request.groups])))
@@ -174,6 +181,13 @@ class _Opaque:
 
     def __call__(self, *args: Any) -> Any:
         return self.function(*args)
+
+
+def _filtered(partition: Any, where: str, names: tuple[str, ...]) -> Any:
+    table = open_table(partition, Place())
+    table.require(names)
+    batch = next(table.read(list(names), set()))
+    return partition.iloc[RowFilter(where, names).rows(batch)]
 
 
 def _read_partition(

@@ -6,13 +6,14 @@ import contextlib
 import lzma
 import zipfile
 from collections.abc import Callable
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from fastlin.errors import DataError, listing
+from fastlin.sources.files.file import File
 
 _ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
@@ -38,9 +39,12 @@ class Stream(NamedTuple):
         return size
 
 
-def open_stream(path: Path, encoding: str, open_files: contextlib.ExitStack) -> tuple[Stream, str]:
+def open_stream(
+    source: File, encoding: str, open_files: contextlib.ExitStack
+) -> tuple[Stream, str]:
     """Open a file. Return its content, and the suffix that the content would have by itself."""
-    file = content = open_files.enter_context(pa.OSFile(str(path)))
+    file = content = open_files.enter_context(source.open())
+    path = source.base_name
     suffix = path.suffix.lower()
     name = path.stem
     if suffix in _ARROW_CODECS:
@@ -49,7 +53,7 @@ def open_stream(path: Path, encoding: str, open_files: contextlib.ExitStack) -> 
         content = pa.PythonFile(lzma.LZMAFile(file), "r")  # noqa: SIM115 (it owns no file)
     elif suffix == ".zip":
         archive = open_files.enter_context(zipfile.ZipFile(file))
-        name = _only_member(archive, path)
+        name = _only_member(archive, source.name)
         content = pa.PythonFile(open_files.enter_context(archive.open(name)), "r")
     else:
         name = path.name
@@ -57,7 +61,7 @@ def open_stream(path: Path, encoding: str, open_files: contextlib.ExitStack) -> 
     return Stream.of(content, file.size(), file), PurePath(name).suffix.lower()
 
 
-def _only_member(archive: zipfile.ZipFile, path: Path) -> str:
+def _only_member(archive: zipfile.ZipFile, path: str) -> str:
     members = [
         member
         for member in archive.infolist()

@@ -1,6 +1,5 @@
 """Delta Lake tables, whose log says which files and rows count."""
 
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -13,7 +12,7 @@ from fastlin.sources.tables.table import Table
 _IN_ORDER = {"datafusion.execution.target_partitions": 1}  # or rows come as threads finish
 
 
-def open_table(folder: Path, place: Place) -> Table:
+def open_table(folder: str, place: Place) -> Table:
     """Describe the latest version of a table."""
     deltalake = optional("deltalake", f"{folder}: a Delta Lake table")
     require_version(deltalake, "1.8", "is too old for fastlin to read its tables in order")

@@ -5,7 +5,6 @@ A sheet is read as CSV, because it has the same titles, notes and numbers kept a
 
 import csv
 import io
-from pathlib import Path
 from typing import Any
 
 from fastlin.errors import listing, option
@@ -14,11 +13,13 @@ from fastlin.sources.libraries import optional
 from fastlin.sources.place import Place
 
 
-def sheet_as_csv(path: Path, sheet: str | None, known_names: list[str], place: Place) -> bytes:
+def sheet_as_csv(
+    content: io.BytesIO, sheet: str | None, known_names: list[str], place: Place
+) -> bytes:
     """Return the named sheet, or else the one that has the columns."""
-    calamine = optional("python-calamine", f"{path}: a workbook")
+    calamine = optional("python-calamine", f"{place.file}: a workbook")
     try:
-        with calamine.CalamineWorkbook.from_path(path) as workbook:
+        with calamine.CalamineWorkbook.from_filelike(content) as workbook:
             names = workbook.sheet_names
             if sheet is not None and sheet not in names:
                 raise place.error(f"there is no sheet {sheet!r}. The sheets are {listing(names)}")

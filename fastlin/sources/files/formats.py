@@ -3,13 +3,14 @@
 import contextlib
 import dataclasses
 import io
+import os
 from collections.abc import Iterator
 from typing import Any
 
 from fastlin.sources.columns.column import length
-from fastlin.sources.files import columnar, compression, delta, excel, json_lines, stata
+from fastlin.sources.files import compression, delta, excel, ipc, json_lines, stata
 from fastlin.sources.files.csv.decimal_marks import DecimalMarks
-from fastlin.sources.files.find import File
+from fastlin.sources.files.file import File
 from fastlin.sources.files.options import FileOptions
 from fastlin.sources.place import Place
 from fastlin.sources.reader import Reader
@@ -20,13 +21,19 @@ JSON_LINES = ".jsonl", ".ndjson", ".json"
 
 
 class FileOpener:
-    """Opens one file of a scan."""
+    """Opens one file that is not Parquet."""
 
     def __init__(
-        self, file: File, reader: Reader, options: FileOptions, decimal_marks: DecimalMarks
+        self,
+        file: File,
+        magic: bytes,
+        reader: Reader,
+        options: FileOptions,
+        decimal_marks: DecimalMarks,
     ) -> None:
-        self.path = file.path
-        self.place = Place(str(file.path))
+        self.file = file
+        self.magic = magic
+        self.place = Place(file.name)
         self.reader = reader
         self.options = options
         self.decimal_marks = decimal_marks
@@ -34,34 +41,34 @@ class FileOpener:
 
     def tables(self) -> Iterator[Table]:
         """Yield the file as one table or, where its parts may differ in their columns, several."""
-        path = self.path
+        file = self.file
         place = self.place
-        if path.is_dir():
-            yield self._limited(delta.open_table(path, place))
-            return
-        if not path.is_file():
-            raise place.error("is a pipe or a device. Save it to a file first")
-        with path.open("rb") as file:
-            magic = file.read(6)
-        suffix = path.suffix.lower()
-        if magic.startswith(b"PAR1") or suffix == ".parquet":
-            yield self._limited(columnar.open_parquet(path, place))
-        elif magic == b"ARROW1":
-            yield self._limited(columnar.open_ipc_file(path, place))
-        elif magic.startswith(b"\xff\xff\xff\xff"):
-            yield self._limited(columnar.open_ipc_stream(path, place))
+        n_rows = self.options.n_rows
+        suffix = file.base_name.suffix.lower()
+        if file.size is None:
+            if not os.path.isdir(file.path):
+                raise place.error("is a pipe or a device. Save it to a file first")
+            yield limited(delta.open_table(file.path, place), n_rows)
+        elif self.magic == b"ARROW1":
+            yield limited(ipc.open_file(file, place), n_rows)
+        elif self.magic.startswith(b"\xff\xff\xff\xff"):
+            yield limited(ipc.open_stream(file, place), n_rows)
         elif suffix == ".dta":
-            yield self._limited(stata.open_table(path, place))
-        elif suffix in EXCEL and magic.startswith((b"PK", b"\xd0\xcf")):
-            text = excel.sheet_as_csv(path, self.options.sheet, self.known_names, place)
+            yield limited(stata.open_table(self._content(), place), n_rows)
+        elif suffix in EXCEL and self.magic.startswith((b"PK", b"\xd0\xcf")):
+            text = excel.sheet_as_csv(self._content(), self.options.sheet, self.known_names, place)
             options = dataclasses.replace(self.options, separator=",", encoding="utf-8")
             yield self._csv(compression.Stream.of(io.BytesIO(text), len(text)), options)
         else:
             yield from self._text()
 
+    def _content(self) -> io.BytesIO:
+        with self.file.open() as source:
+            return io.BytesIO(source.read())
+
     def _text(self) -> Iterator[Table]:
         with contextlib.ExitStack() as open_files:
-            stream, suffix = compression.open_stream(self.path, self.options.encoding, open_files)
+            stream, suffix = compression.open_stream(self.file, self.options.encoding, open_files)
             if suffix in JSON_LINES:
                 yield from json_lines.tables(stream, self.options.n_rows, self.place)
             else:
@@ -80,19 +87,19 @@ class FileOpener:
             decimal_marks=self.decimal_marks,
         ).table()
 
-    def _limited(self, table: Table) -> Table:
-        """Return the table cut short at `n_rows`. Text is cut sooner, before it is parsed."""
-        limit = self.options.n_rows
-        if limit is None:
-            return table
 
-        def read(names: list[str], labels: set[str]) -> Iterator[Batch]:
-            left = limit
-            for batch in table.read(names, labels):
-                columns = {name: column[:left] for name, column in batch.columns.items()}
-                yield batch._replace(columns=columns)
-                left -= length(columns[names[0]])
-                if not left:
-                    return
+def limited(table: Table, n_rows: int | None) -> Table:
+    """Return a table cut short. Text is cut sooner, before it is parsed."""
+    if n_rows is None:
+        return table
 
-        return table._replace(read=read)
+    def read(names: list[str], labels: set[str]) -> Iterator[Batch]:
+        left = n_rows
+        for batch in table.read(names, labels):
+            columns = {name: column[:left] for name, column in batch.columns.items()}
+            yield batch._replace(columns=columns)
+            left -= length(columns[names[0]])
+            if not left:
+                return
+
+    return table._replace(read=read)

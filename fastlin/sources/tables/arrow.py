@@ -1,23 +1,29 @@
 """Arrow tables and streams, and what pandas notes in their metadata."""
 
+import importlib.util
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from fastlin.kernels.tuning import SMALL_CELLS
 from fastlin.sources.columns.column import Column, pieces
-from fastlin.sources.libraries import is_table
+from fastlin.sources.libraries import is_dataset, is_table
 from fastlin.sources.place import Place
 from fastlin.sources.tables.table import Table, reading, stored_index
 
 
 def open_table(table: Any, place: Place) -> Table:
-    """Describe an Arrow table, record batch or stream."""
+    """Describe an Arrow table, record batch, dataset or stream."""
     import pyarrow as pa
 
     if is_table(table):
         return arrow_table(table.schema, lambda _: [table], place)
+    if is_dataset(table):
+        scanning = {"batch_readahead": 4, "fragment_readahead": 2}  # which bound its memory
+        return arrow_table(
+            table.schema, lambda names: gathered(table.to_batches(columns=names, **scanning)), place
+        )
     stream = pa.RecordBatchReader.from_stream(table)
-    return arrow_table(stream.schema, lambda _: gathered(stream), place)
+    return arrow_table(stream.schema, lambda _: gathered(stream), place, can_peek=False)
 
 
 def arrow_table(
@@ -26,6 +32,7 @@ def arrow_table(
     place: Place,
     enums: Collection[str] = (),
     from_parquet: bool = False,
+    can_peek: bool = True,
 ) -> Table:
     """Describe Arrow data. `batches` yields tables that hold at least the columns asked for.
 
@@ -34,31 +41,73 @@ def arrow_table(
     import pyarrow as pa
 
     names = schema.names
-    types = zip(names, schema.types, strict=True)
-    dictionaries = {name for name, kind in types if isinstance(kind, pa.DictionaryType)}
+    types = dict(zip(names, schema.types, strict=True))
+    dictionaries = {name for name, kind in types.items() if isinstance(kind, pa.DictionaryType)}
     of_pandas = schema.pandas_metadata or {}
-    were_categorical = {
-        column.get("field_name", column["name"])
-        for column in of_pandas.get("columns", ())
-        if column["pandas_type"] == "categorical"
-    }
     index = {name for name in of_pandas.get("index_columns", ()) if isinstance(name, str)}
-    polars_enums = (
-        {field.name for field in schema if is_polars_enum(field)} if dictionaries else set()
+    read = reading(batches, column_reader(schema, enums), place)
+    lengths = {
+        name: getattr(kind, "list_size", None)
+        for name, kind in types.items()
+        if _holds_numbers(kind)
+    }
+    return Table(
+        names=names,
+        read=read,
+        place=place,
+        # Parquet keeps the dictionaries of strings alone, so only the metadata knows of the others.
+        categorical=dictionaries | _were_categorical(schema) if from_parquet else dictionaries,
+        index_columns=stored_index(names) | index,
+        lists={name: length for name, length in lengths.items() if length or can_peek},
+        peek=read,
     )
-    ordered = dictionaries & were_categorical.union(enums, polars_enums)
+
+
+def column_reader(schema: Any, enums: Collection[str] = ()) -> Callable[[Any, str], Column]:
+    """Return what takes a column from a table of this schema, with the order of its levels."""
+    import pyarrow as pa
+
+    kinds = enumerate(schema.types)
+    dictionaries = [schema[k] for k, kind in kinds if isinstance(kind, pa.DictionaryType)]
+    with_order = _were_categorical(schema).union(enums) if dictionaries else set()
+    ordered = {
+        field.name for field in dictionaries if field.name in with_order or is_polars_enum(field)
+    }
 
     def column(batch: Any, name: str) -> Column:
         return as_ordered(batch.column(name)) if name in ordered else batch.column(name)
 
-    return Table(
-        names=names,
-        read=reading(batches, column, place),
-        place=place,
-        # Parquet keeps the dictionaries of strings alone, so only the metadata knows of the others.
-        categorical=dictionaries | were_categorical if from_parquet else dictionaries,
-        index_columns=stored_index(names) | index,
-    )
+    return column
+
+
+def register_pandas_types(schema: Any) -> bool:
+    """Teach Arrow the periods and intervals of pandas. Tell whether the schema needed that."""
+    described = (schema.metadata or {}).get(b"pandas", b"")
+    needs_pandas = b'"period[' in described or b'"interval[' in described
+    if not needs_pandas or not importlib.util.find_spec("pandas"):
+        return False
+    import pandas as pd
+    import pyarrow as pa
+
+    pa.array(pd.PeriodIndex([], freq="D"))  # pandas registers its types on their first use
+    return True
+
+
+def _were_categorical(schema: Any) -> set[str]:
+    return {
+        column.get("field_name", column["name"])
+        for column in (schema.pandas_metadata or {}).get("columns", ())
+        if column["pandas_type"] == "categorical"
+    }
+
+
+def _holds_numbers(kind: Any) -> bool:
+    """Tell whether a type is that of lists of numbers."""
+    import pyarrow as pa
+
+    if not isinstance(kind, pa.FixedSizeListType | pa.ListType | pa.LargeListType):
+        return False
+    return pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)
 
 
 def is_polars_enum(field: Any) -> bool:

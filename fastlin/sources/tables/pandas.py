@@ -13,6 +13,8 @@ from fastlin.sources.columns.labels import to_arrow
 from fastlin.sources.place import Place
 from fastlin.sources.tables.table import Batch, Table
 
+FIRST_ROWS = 100  # of a column of objects, that show whether it holds lists
+
 
 def open_frame(frame: Any, place: Place) -> Table:
     """Describe a data frame."""
@@ -36,7 +38,26 @@ def open_frame(frame: Any, place: Place) -> Table:
         for name, dtype in zip(names, dtypes, strict=True)
         if dtype.kind == "O" and dtype.name.startswith(("category", "dictionary"))
     }
-    return Table(names, read, place, categorical=categorical, named=named, matrix=matrix)
+    objects = [
+        k for k, dtype in enumerate(dtypes) if dtype.kind == "O" and names[k] not in categorical
+    ]
+    lists = dict.fromkeys(names[k] for k in objects if _holds_lists(frame, k, dtypes[k]))
+    return Table(
+        names,
+        read,
+        place,
+        categorical=categorical,
+        named=named,
+        matrix=matrix,
+        lists=lists,
+        peek=read,
+    )
+
+
+def _holds_lists(frame: Any, position: int, dtype: Any) -> bool:
+    if dtype.name != "object":
+        return "list<" in dtype.name
+    return any(isinstance(value, list | np.ndarray) for value in frame.iloc[:FIRST_ROWS, position])
 
 
 def column_names(labels: Sequence[Any]) -> tuple[list[str], bool]:
@@ -64,4 +85,5 @@ def column(series: Any) -> Column:
     categories = to_arrow(dtype.categories)
     if isinstance(categories, pa.ChunkedArray):
         categories = categories.combine_chunks()
-    return pa.DictionaryArray.from_arrays(codes, categories, mask=codes < 0, ordered=True)
+    mask = codes < 0 if codes.min(initial=0) < 0 else None
+    return pa.DictionaryArray.from_arrays(codes, categories, mask=mask, ordered=True, safe=False)

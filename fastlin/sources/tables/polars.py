@@ -35,13 +35,21 @@ def open_frame(frame: Any, place: Place) -> Table:
         is_uniform = dtypes in ({pl.Float64}, {pl.Float32})
         return frame.to_numpy() if is_small and is_uniform and polars_is_safe() else None
 
+    read = reading(pieces, lambda piece, name: column(piece.get_column(name)), place)
+    lists = {name: dtype for name, dtype in types.items() if isinstance(dtype, pl.Array | pl.List)}
     return Table(
         names=types.names(),
-        read=reading(pieces, lambda piece, name: column(piece.get_column(name)), place),
+        read=read,
         place=place,
         categorical={name for name, dtype in types.items() if dtype in (pl.Categorical, pl.Enum)},
         index_columns=stored_index(types),
         matrix=matrix,
+        lists={
+            name: getattr(dtype, "size", None)
+            for name, dtype in lists.items()
+            if dtype.inner.is_numeric()
+        },
+        peek=read,
     )
 
 

@@ -1,7 +1,9 @@
 """What every table and file is described as."""
 
 import collections
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+import difflib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from fastlin.errors import listing, option
@@ -33,6 +35,22 @@ class Table(NamedTuple):
     named: bool = True  # if not, the names are x0, x1, ...
     matrix: Callable[[], Array | None] = lambda: None  # all the columns, if they are one array
     estimate_rows: Callable[[], int] = lambda: 0
+    lists: Mapping[str, int | None] = MappingProxyType({})  # columns of lists, and any fixed length
+    peek: Read | None = None  # reads from the start, and leaves `read` as it was
+    is_untyped: bool = False  # whether its text may stand for numbers or dates, as in CSV
+
+    def require(self, names: Collection[str]) -> None:
+        """Raise if a column is absent."""
+        present = set(self.names) if names else set()
+        for name in names:
+            if name not in present:
+                lowered = {other.lower(): other for other in self.names}
+                near = difflib.get_close_matches(name.lower(), list(lowered), 1)
+                if near:
+                    hint = f"Did you mean {lowered[near[0]]!r}?"
+                else:
+                    hint = f"The columns are {listing(self.names)}"
+                raise self.place.error(f"there is no column {name!r}. {hint}")
 
     def refuse_duplicates(self, used: Sequence[str]) -> None:
         """Raise if a used name could mean two columns."""

@@ -2,7 +2,6 @@
 
 import codecs
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow as pa
 
 from fastlin.errors import DataError
 from fastlin.kernels import tuning
-from fastlin.runtime.threads import read_ahead
+from fastlin.runtime import threads
 from fastlin.sources.columns.column import Column, is_arrow
 from fastlin.sources.columns.missing import DEFAULT_NA
 from fastlin.sources.columns.not_numbers import NotNumbersError
@@ -53,6 +52,7 @@ class CsvFile:
         layout = find_layout(head[:n_whole], [name.strip() for name in known_names], options, place)
         # A name is read without its padding, but the user may have copied it with that.
         given = [*known_names, *roles.categorical, *roles.exclude, roles.weight, *request.groups]
+        given += [*roles.filtered_by, *request.keep]
         padded = {name.strip(): name for name in given if name and name != name.strip()}
         self.layout = layout._replace(fields=[padded.get(name, name) for name in layout.fields])
         if not set(known_names) <= set(self.layout.fields):
@@ -71,27 +71,35 @@ class CsvFile:
             place=self.place,
             index_columns=stored_index(names),
             estimate_rows=self.blocks.estimate_rows,
+            is_untyped=True,
         )
 
     def read(self, names: list[str], labels: set[str]) -> Iterator[Batch]:
         """Yield the named columns of each block: as labels if in `labels`, and else as numbers."""
         self._require_legible(names)
         numeric = [name for name in names if name not in labels]
-        label_columns = [self._label_column(name) for name in names if name in labels]
-        parser = Parser(self.layout, names, self._gaps_everywhere(label_columns), self.place)
+        schema = self.request.schema
+        verbatim = labels.intersection(self.request.keep).difference(
+            schema.categorical if schema else ()
+        )
+        label_columns = [self._label_column(name) for name in names if name in labels - verbatim]
+        gaps = frozenset() if verbatim else self._gaps_everywhere(label_columns)
+        parser = Parser(self.layout, names, labels - verbatim, gaps, self.place)
         self._weigh_sample(numeric)
 
-        def started(pool: ThreadPoolExecutor) -> Iterator[tuple[Block, Style, Future]]:
-            for block in self.blocks:
-                style = self._style(numeric)
-                yield block, style, pool.submit(parser.in_style, block, style)
+        def parse(task: tuple[Block, Style]) -> tuple[Block, Style, Parsed | None]:
+            return *task, parser.in_style(*task)
 
-        # Two blocks are parsed at once, so no core idles. What they show is weighed in order.
-        with ThreadPoolExecutor(2) as pool, closing(read_ahead(started(pool))) as pending:
-            for block, style, future in pending:
+        # Blocks are parsed side by side, and what they show is then weighed in order.
+        tasks = ((block, self._style(numeric)) for block in self.blocks)
+        n_threads = max(2, threads.available() // 2)  # as the parser has threads of its own
+        parsing = threads.map_ahead(parse, tasks, n_threads, lambda task: 3 * len(task[0].text))
+        with closing(threads.read_ahead(parsing)) as pending:
+            for block, style, attempt in pending:
                 place = self.place._replace(lines=block.lines)
-                parsed = self._sound(future.result(), block, style, parser, numeric)
+                parsed = self._sound(attempt, block, style, parser, numeric)
                 columns = self._numbers(parsed, numeric, block, place)
+                columns |= {name: parsed.texts[name] for name in verbatim}
                 for column in label_columns:
                     text = parsed.texts[column.name]
                     columns[column.name] = column.read(text, block, parser, place)
@@ -110,7 +118,7 @@ class CsvFile:
             self.layout,
             levels=[each for each in (self.roles.categorical.get(name), fitted) if each],
             keep_default_na=self.options.keep_default_na,
-            allows_gaps=self.roles.drop,
+            allows_gaps=self.roles.drop or self.roles.where is not None,  # which may leave them out
         )
 
     def _gaps_everywhere(self, label_columns: list[LabelColumn]) -> frozenset[str]:
@@ -125,6 +133,8 @@ class CsvFile:
         columns = [k for k, name in enumerate(self.layout.fields) if name in wanted]
         rows = [row for row in self.layout.sample[: self.options.n_rows] if row.fits(n_fields)]
         self.format.weigh(row.fields[k] for row in rows for k in columns)
+        for k in columns:  # which saves parsing the first blocks twice
+            self.format.expect(self.layout.fields[k], {row.fields[k] for row in rows})
 
     def _style(self, numeric: list[str]) -> Style:
         floats = tuple(name for name in numeric if name not in self.format.irregular)

@@ -38,8 +38,14 @@ class Parser:
     """Parses some columns of the blocks of one file."""
 
     def __init__(
-        self, layout: Layout, names: list[str], label_gaps: frozenset[str], place: Place
+        self,
+        layout: Layout,
+        names: list[str],
+        labels: set[str],
+        label_gaps: frozenset[str],
+        place: Place,
     ) -> None:
+        self.labels = labels
         self.label_gaps = label_gaps
         self.separator = layout.dialect.separator
         self.newline = layout.newline
@@ -130,7 +136,10 @@ class Parser:
         return Parsed(
             float_names=style.floats,
             floats=pl.DataFrame(floats).to_numpy(order="fortran") if floats else _NO_FLOATS,
-            texts={name: column.to_arrow() for name, column in columns.items()},
+            texts={
+                name: _encoded(column) if name in self.labels else column.to_arrow()
+                for name, column in columns.items()
+            },
         )
 
     def _null_values(self, text: bytes, style: Style) -> list[str] | dict[str, str] | None:
@@ -150,3 +159,12 @@ class Parser:
             raise self.place.error(
                 "the parser and the row count disagree. Check the quotes and line endings"
             )
+
+
+def _encoded(labels: Any) -> Column:
+    """Return a Polars column of text as a dictionary, without first copying the text."""
+    import polars as pl
+
+    encoded = labels.to_arrow(compat_level=pl.CompatLevel.newest()).dictionary_encode()
+    dictionary = encoded.dictionary.cast(pa.large_string())
+    return pa.DictionaryArray.from_arrays(encoded.indices, dictionary, safe=False)
