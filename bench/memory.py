@@ -15,13 +15,19 @@ import polars as pl
 import psutil
 import pyarrow.parquet as pq
 
-from bench import peers
+from bench import peers, tables
 
 ALLOWED = 2_000_000_000
 SCAN = "print(fastlin.LinearRegression().fit(fastlin.scan(sys.argv[1], 'y')).n_samples_seen_)"
 LEVELS = (
     "model = fastlin.{}.fit(fastlin.scan(sys.argv[1], 'y', categorical='id'));"
     "assert abs(model.coef_[0] - 1) < 0.01; print(model.n_samples_seen_)"
+)
+FLIGHTS = (
+    "labels = ['carrier', 'origin', 'dest', 'tailnum'];"
+    "features = ['dep_delay', 'distance', 'air_time', 'hour', *labels];"
+    "scan = fastlin.scan(sys.argv[1], 'arr_delay', features, categorical=labels, missing='drop');"
+    "print(fastlin.Ridge(n_jobs={}).fit(scan).n_samples_seen_)"
 )
 DESCENT = (
     "X = numpy.load(sys.argv[1], mmap_mode='r'); y = X[:, "
@@ -83,6 +89,13 @@ def main(folder):
             for k in range(millions):
                 frame.write_csv(file, include_header=not k, float_precision=6)
         measure("CSV, 30 columns", SCAN, folder / "data")
+    flights = tables.flights().frame.to_arrow()
+    for copies in (50, 500):
+        with pq.ParquetWriter(folder / "data", flights.schema, compression="zstd") as writer:
+            for _ in range(copies):
+                writer.write_table(flights)
+        measure("Flights with gaps and ids", FLIGHTS.format(None), folder / "data")
+    measure("The same, on 64 threads", FLIGHTS.format(64), folder / "data")
     for kind in ("integer", "text"):
         write_ids(folder / "data", kind == "text")
         for model in ("LinearRegression(absorb='id')", "Ridge()"):

@@ -10,7 +10,7 @@ import numpy as np
 from fastlin.design.levels import Levels
 from fastlin.kernels.jit import Codes, Ints
 from fastlin.kernels.labels import pair_keys
-from fastlin.sources.chunk import Encoded
+from fastlin.sources.chunk import Chunk, Encoded
 from fastlin.sources.labels import Labels
 from fastlin.sources.schema import DeclaredLevels
 
@@ -39,23 +39,24 @@ class Categories:
     def __getitem__(self, columns: Columns) -> Levels:
         return self.levels[columns]
 
-    def find(self, table: Mapping[str, Encoded]) -> dict[Columns, Codes]:
-        """Return each row's codes."""
-        codes: dict[Columns, Codes] = {}
+    def find(self, chunk: Chunk) -> Codes:
+        """Return each row's code, with a row for each entry of `levels`."""
+        table, codes = self._room(chunk)
         for columns, levels in self.levels.items():
-            codes[columns] = levels.find(_column(columns, table, codes))
-        return codes
+            levels.find(_column(columns, chunk, codes), codes[columns])
+        return table
 
-    def covering(
-        self, table: Mapping[str, Encoded], rows: range | Ints
-    ) -> tuple[Categories, dict[Columns, Codes]]:
-        """Return the categories once some rows have been seen, and each row's codes."""
-        levels = {}
-        codes: dict[Columns, Codes] = {}
-        for columns, known in self.levels.items():
-            column = _column(columns, table, codes)
-            levels[columns], codes[columns] = known.covering(column, rows, columns[0])
-        return self._with(levels), codes
+    def covering(self, chunk: Chunk) -> tuple[Categories, Codes]:
+        """Return the categories with those of a chunk's rows of any weight, and its codes."""
+        rows = chunk.with_weight().rows_where
+        table, codes = self._room(chunk)
+        levels = {
+            columns: known.covering(
+                _column(columns, chunk, codes), rows, columns[0], codes[columns]
+            )[0]
+            for columns, known in self.levels.items()
+        }
+        return self._with(levels), table
 
     def merge(self, other: Categories) -> Categories:
         """Return the categories of both sets of rows. These keep their codes."""
@@ -66,7 +67,7 @@ class Categories:
                 levels[columns] = mine.merge(other[columns], columns[0])
             else:
                 theirs = Encoded(other._respelt_for(merged, columns))
-                levels[columns] = mine.covering(theirs, range(len(theirs.labels)), "")[0]
+                levels[columns] = mine.covering(theirs, np.flatnonzero, "")[0]
         return self._with(levels)
 
     def codes_in(self, other: Categories, columns: Columns) -> Codes:
@@ -88,6 +89,10 @@ class Categories:
         """Return the same as places in each column's order."""
         parts = zip(columns, self.parts(columns), strict=True)
         return [self[name,].ranks[codes] for name, codes in parts]
+
+    def _room(self, chunk: Chunk) -> tuple[Codes, dict[Columns, Codes]]:
+        table = np.empty((len(self.levels), chunk.length), np.int32)
+        return table, dict(zip(self.levels, table, strict=True))
 
     def _respelt_for(self, other: Categories, columns: Columns) -> Labels:
         """Return the labels of some levels, with the other's codes in any pairs."""
@@ -120,7 +125,7 @@ def split_pairs(labels: Labels) -> tuple[Codes, Codes]:
     return (keys >> 32).astype(np.int32), keys.astype(np.int32)
 
 
-def _column(columns: Columns, table: Mapping[str, Encoded], codes: dict[Columns, Codes]) -> Encoded:
+def _column(columns: Columns, chunk: Chunk, codes: dict[Columns, Codes]) -> Encoded:
     if len(columns) == 1:
-        return table[columns[0]]
+        return chunk.categories[columns[0]]
     return Encoded(pair_labels(codes[columns[:-1]], codes[columns[-1:]]))

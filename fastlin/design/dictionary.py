@@ -12,6 +12,7 @@ from fastlin.kernels import tuning
 from fastlin.kernels.jit import Codes, Ints
 from fastlin.kernels.labels import ABSENT, Table
 from fastlin.runtime import threads
+from fastlin.sources.chunk import Array
 from fastlin.sources.labels import NO_LABELS, Labels
 
 LEAST_CAPACITY = 64
@@ -50,14 +51,22 @@ class Dictionary:
         """Tell whether another's codes are known to mean the same here."""
         return not len(other) or (self._table is other._table and len(self) >= len(other))
 
-    def find(self, labels: Labels, positions: Ints | None = None) -> Codes:
+    def find(
+        self, labels: Labels, positions: Array | None = None, out: Codes | None = None
+    ) -> Codes:
         """Return the code of each label, or of those at some positions. It may be `ABSENT`."""
+        codes = (
+            np.empty(len(labels if positions is None else positions), np.int32)
+            if out is None
+            else out
+        )
         if not self._count:
-            return np.full(len(labels if positions is None else positions), ABSENT, np.int32)
-        codes = np.empty(len(labels if positions is None else positions), np.int32)
+            codes[:] = ABSENT
+            return codes
         if positions is not None and len(labels) < len(positions):
             of_labels = np.append(self.find(labels), np.int32(ABSENT))
-            kernels.translate(of_labels, positions.astype(np.int32, copy=False), codes)
+            indices = positions.astype(np.int32, copy=False)
+            threads.each(kernels.translate, (of_labels, indices, codes), range(len(codes)), 2)
             return codes
         positions = _IN_TURN if positions is None else positions.astype(np.int64, copy=False)
         operands = self._table, self._count, labels.arrays, positions, codes

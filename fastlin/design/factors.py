@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.design.categories import Categories, Columns
+from fastlin.design.levels import absent_rows
 from fastlin.design.polynomial import TermSpec
 from fastlin.errors import TOO_LARGE
 from fastlin.kernels.jit import Codes, Floats, Ints
+from fastlin.kernels.labels import ABSENT
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.schema import Label, Schema
 
@@ -90,20 +92,28 @@ class Indicators(NamedTuple):
     categories: Categories
     codes: Codes  # a row for each factor
     values: list[Floats | None]
+    has_absent: bool  # whether any row's level is unknown, even in a row that is not in use
 
     @staticmethod
     def of(
-        chunk: Chunk,
-        factors: tuple[Factor, ...],
-        categories: Categories,
-        codes: dict[Columns, Codes],
+        chunk: Chunk, factors: tuple[Factor, ...], categories: Categories, codes: Codes
     ) -> Indicators:
         """Gather the factors' codes from those of all the categories."""
-        table = np.zeros((len(factors), chunk.length), np.int32)
-        for row, factor in zip(table, factors, strict=True):
-            if factor.categorical:
-                row[:] = codes[factor.categorical]
-        return Indicators(factors, categories, table, [factor.values(chunk) for factor in factors])
+        wanted = [factor.categorical for factor in factors]
+        if wanted != list(categories.levels):
+            by_columns = dict(zip(categories.levels, codes, strict=True))
+            only_level = np.zeros(chunk.length, np.int32)
+            codes = np.array([by_columns.get(columns, only_level) for columns in wanted])
+        values = [factor.values(chunk) for factor in factors]
+        return Indicators(factors, categories, codes, values, bool(codes.min(initial=0) == ABSENT))
+
+    def absent_rows(self, chunk: Chunk) -> dict[Factor, Ints]:
+        """Return the rows of any weight whose level is unknown, for each factor that has some."""
+        if not self.has_absent:
+            return {}
+        rows = chunk.with_weight().rows_where
+        found = zip(self.factors, (absent_rows(codes, rows) for codes in self.codes), strict=True)
+        return {factor: absent for factor, absent in found if len(absent)}
 
     def require_finite(self, chunk: Chunk) -> None:
         """Refuse rows in use whose values are not finite."""

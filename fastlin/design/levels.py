@@ -6,6 +6,7 @@ import collections
 import dataclasses
 import functools
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,8 @@ from fastlin.sources.columns.orders import merge_orders
 from fastlin.sources.labels import NO_LABELS, Labels
 from fastlin.sources.schema import Label
 
+# Takes a flag for each row of a column, and returns the flagged rows that count.
+Rows = Callable[[Array], Ints]
 MOST_COMPARED = 10_000  # more levels than this are ids, which may well differ only in case
 
 
@@ -76,29 +79,32 @@ class Levels:
         """Return the labels as the user sees them."""
         return self.labels.tolist(self.order_of_codes)
 
-    def find(self, column: Encoded) -> Codes:
+    def find(self, column: Encoded, out: Codes | None = None) -> Codes:
         """Return each row's code, which is `ABSENT` unless some row has had that level."""
-        codes = self.dictionary.find(column.labels, column.indices)
+        codes = self.dictionary.find(column.labels, column.indices, out)
         if self.is_unseen is not None and self.is_unseen.any():
             codes[self.is_unseen[codes]] = ABSENT
         return codes
 
-    def covering(self, column: Encoded, rows: range | Ints, name: str) -> tuple[Levels, Codes]:
+    def covering(
+        self, column: Encoded, rows: Rows, name: str, out: Codes | None = None
+    ) -> tuple[Levels, Codes]:
         """Return the levels once some rows of a column have been seen, and every row's code."""
-        codes = self.find(column)
+        codes = self.find(column, out)
         absent = absent_rows(codes, rows)
         order = NO_LABELS if self.is_declared else merge_orders(self.order, column.order)
         if not len(absent) and order is self.order:
             return self, codes
         if column.indices is not None and len(column.labels) < len(absent):
-            is_used = np.bincount(column.indices[absent], minlength=len(column.labels)) > 0
-            dictionary, _ = self.dictionary.including(column.labels, np.flatnonzero(is_used))
-            codes = dictionary.find(column.labels, column.indices)
+            is_used = np.zeros(len(column.labels), bool)
+            is_used[column.indices if len(absent) == len(codes) else column.indices[absent]] = True
+            dictionary, added = self.dictionary.including(column.labels, np.flatnonzero(is_used))
         else:
             positions = (
                 absent if column.indices is None else column.indices[absent].astype(np.int64)
             )
-            dictionary, codes[absent] = self.dictionary.including(column.labels, positions)
+            dictionary, added = self.dictionary.including(column.labels, positions)
+            codes[absent] = added
         is_unseen = None
         if self.is_unseen is not None:
             if undeclared := dictionary.labels.tolist(slice(len(self), None)):
@@ -107,9 +113,9 @@ class Levels:
                     "which was not declared"
                 )
             is_unseen = self.is_unseen.copy()
-            is_unseen[codes[absent]] = False
+            is_unseen[added] = False
         levels = Levels(dictionary, order, is_unseen)
-        return levels, codes if len(rows) == len(codes) else levels.find(column)
+        return levels, levels.find(column, codes) if codes.min(initial=0) == ABSENT else codes
 
     def merge(self, other: Levels, name: str) -> Levels:
         """Return the levels of both sets of rows. These keep their codes."""
@@ -120,14 +126,9 @@ class Levels:
                 return self
             if other.dictionary.starts_with(self.dictionary):
                 return dataclasses.replace(self, dictionary=other.dictionary)
-        if other.is_unseen is None:
-            column, seen = Encoded(other.labels, order=other.order), np.arange(len(other))
-        else:
-            column, seen = (
-                Encoded(other.labels, order=other.labels),
-                np.flatnonzero(~other.is_unseen),
-            )
-        return self.covering(column, seen, name)[0]
+        column = Encoded(other.labels, order=other.labels if other.is_declared else other.order)
+        is_seen = True if other.is_unseen is None else ~other.is_unseen
+        return self.covering(column, lambda flags: np.flatnonzero(flags & is_seen), name)[0]
 
     def lookalikes(self) -> list[Label]:
         """Return the first labels that differ only in case, padding or a full stop, if any do."""
@@ -147,10 +148,8 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip(" \t\0").rstrip(".").casefold()
 
 
-def absent_rows(codes: Codes, rows: range | Ints) -> Ints:
+def absent_rows(codes: Codes, rows: Rows) -> Ints:
     """Return those of some rows whose code is `ABSENT`."""
     if codes.min(initial=0) != ABSENT:
         return np.empty(0, np.int64)
-    if isinstance(rows, range):
-        return rows.start + np.flatnonzero(codes[rows.start : rows.stop] == ABSENT)
-    return rows[codes[rows] == ABSENT]
+    return rows(codes == ABSENT)

@@ -6,12 +6,10 @@ import numpy as np
 
 from fastlin.design import unseen
 from fastlin.design.factors import Indicators
-from fastlin.design.levels import absent_rows
 from fastlin.design.terms import Terms
 from fastlin.design.unseen import UnseenHandler
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
-from fastlin.kernels.labels import ABSENT
 from fastlin.kernels.packing.loads import loader
 from fastlin.kernels.packing.pack import SPARE, PackArgs, Placed, Strided
 from fastlin.kernels.tiles import COMBINE_STEP, ROW_STEP, STRIP
@@ -30,7 +28,7 @@ class Packer:
 
     The kernels see only addresses, so this object keeps the chunk's memory alive. If `collapsed`,
     the panel has room for one feature, and the caller fills it from `features`. Without `factors`,
-    it has only the dense terms.
+    it has only the dense terms. With `may_mask`, dropped rows may be packed too, at no weight.
     """
 
     def __init__(
@@ -44,12 +42,17 @@ class Packer:
         collapsed: bool = False,
         on_unseen: UnseenHandler = unseen.refuse,
         factors: bool = True,
+        may_mask: bool = False,
     ) -> None:
         self.chunk = chunk
         self.products = terms.tables.products
-        if isinstance(chunk.rows, range):
+        span = chunk.masked_span() if may_mask and chunk.mask is not None else None
+        self.is_masked = span is not None
+        weight = chunk.mask if self.is_masked else chunk.weight
+        rows = span or chunk.rows
+        if isinstance(rows, range):
             self.order = _IN_TURN
-            self.rows = chunk.rows
+            self.rows = rows
         else:
             self.order = np.ascontiguousarray(chunk.rows)
             self.rows = range(len(chunk.rows))
@@ -72,9 +75,9 @@ class Packer:
             self.shift[self.n_dense : self.n_packed] = shift[terms.n_numeric :]
             self.arrays += _locate(chunk.y, self.n_dense, shift)
         self.weights = 0
-        if targets and chunk.weight is not None:
+        if targets and weight is not None:
             self.weights = self.height - 1
-            self.arrays += _locate([chunk.weight], self.weights, shift)
+            self.arrays += _locate([weight], self.weights, shift)
         self.table = as_table(self.arrays)
 
         self.block = min(block or self._usual_block(), round_up(len(self.rows) or 1, ROW_STEP))
@@ -192,14 +195,11 @@ def _next_column(array: Strided) -> Strided:
 
 def _report_unseen(chunk: Chunk, indicators: Indicators, on_unseen: UnseenHandler) -> None:
     """Describe each factor's first row of any weight whose level the terms lack."""
-    if indicators.codes.min(initial=0) != ABSENT:
-        return
-    rows = chunk.with_weight().rows
-    for factor, codes in zip(indicators.factors, indicators.codes, strict=True):
-        for row in absent_rows(codes, rows)[:1].tolist():
-            labels = tuple(chunk.categories[name].label_at(row) for name in factor.categorical)
-            on_unseen(
-                f"{chunk.place.cell(row, ':'.join(factor.categorical))}: "
-                f"the level {labels if len(labels) > 1 else labels[0]!r} is unseen: "
-                "it was not in the fitted data"
-            )
+    for factor, rows in indicators.absent_rows(chunk).items():
+        row = rows[0]
+        labels = tuple(chunk.categories[name].label_at(row) for name in factor.categorical)
+        on_unseen(
+            f"{chunk.place.cell(row, ':'.join(factor.categorical))}: "
+            f"the level {labels if len(labels) > 1 else labels[0]!r} is unseen: "
+            "it was not in the fitted data"
+        )

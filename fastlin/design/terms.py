@@ -12,7 +12,7 @@ import numpy as np
 from fastlin.design import polynomial
 from fastlin.design.categories import NO_CATEGORIES, Categories
 from fastlin.design.factors import Factor, Indicators, factors_of
-from fastlin.design.levels import Levels, absent_rows
+from fastlin.design.levels import Levels
 from fastlin.design.polynomial import Monomial, TermSpec
 from fastlin.errors import DataError, option
 from fastlin.kernels import tuning
@@ -129,11 +129,9 @@ class Terms:
         """Return the terms with every level that has weight in a chunk. They may be these."""
         if not self.factors:
             return self
-        rows = chunk.with_weight().rows
-        known = self._known_indicators(chunk)
-        if known and not any(len(absent_rows(codes, rows)) for codes in known.codes):
+        if (known := self._known_indicators(chunk)) and not known.absent_rows(chunk):
             return self
-        categories, codes = self.categories.covering(chunk.categories, rows)
+        categories, codes = self.categories.covering(chunk)
         chunk.cache["indicators"] = Indicators.of(chunk, self.factors, categories, codes)
         return self._with(categories)
 
@@ -141,7 +139,7 @@ class Terms:
         """Return where a chunk's rows lie in the factors."""
         if known := self._known_indicators(chunk):
             return known
-        codes = self.categories.find(chunk.categories)
+        codes = self.categories.find(chunk)
         chunk.cache["indicators"] = found = Indicators.of(
             chunk, self.factors, self.categories, codes
         )

@@ -147,11 +147,11 @@ def fill_slots(table: Table) -> None:
 
 
 @kernel
-def translate(codes: Codes, indices: Codes, out: OutCodes) -> None:
+def translate(codes: Codes, indices: Codes, out: OutCodes, first: int, last: int) -> None:
     """Set `out` to `codes[indices]`, where an index that is out of range gives the last code."""
-    last = np.uint32(len(codes) - 1)
-    for k in range(len(out)):
-        out[k] = codes[min(np.uint32(indices[k]), last)]
+    highest = np.uint32(len(codes) - 1)
+    for k in range(np.uint64(first), np.uint64(last)):
+        out[k] = codes[min(np.uint32(indices[k]), highest)]
 
 
 @kernel

@@ -1,9 +1,13 @@
-"""Summing weights over the pairs of levels that occur, into compressed sparse rows."""
+"""Summing weights over the pairs of levels that occur, into compressed sparse rows.
+
+An entry of weight one may have a row and a column of -1, and is then passed over.
+"""
 
 import numpy as np
 
 from fastlin.kernels.jit import (
     Codes,
+    Indices,
     OutCodes,
     OutCodeTable,
     OutIndices,
@@ -14,13 +18,14 @@ from fastlin.kernels.jit import (
     kernel,
 )
 from fastlin.kernels.linalg.double_double import Pair, add
+from fastlin.kernels.tuning import CODE_BLOCK
 
 
 @kernel
 def count_pairs(rows: Codes, columns: Codes, counts: OutCodeTable) -> None:
     """Count entries in a dense table."""
     for k in range(len(rows)):
-        counts[np.uint64(rows[k]), np.uint64(columns[k])] += 1
+        counts[np.uint64(max(rows[k], 0)), np.uint64(max(columns[k], 0))] += rows[k] >= 0
 
 
 @kernel
@@ -32,17 +37,26 @@ def tally(rows: Codes, columns: Codes, high: Vector, low: Vector, table: OutStac
 
 
 @kernel
-def append_digit(cells: OutCodes, codes: Codes, n_levels: int) -> None:
-    """Extend each row's number in a mixed radix by its code. It is -1 if any of them is."""
-    for k in range(len(cells)):
-        cells[k] = -1 if (cells[k] | codes[k]) < 0 else cells[k] * np.int32(n_levels) + codes[k]
+def number_cells(
+    codes: OutCodeTable, factors: Indices, sizes: Indices, cells: OutCodes, first: int, last: int
+) -> None:
+    """Number the combination of some factors' codes in each row, or give -1 if one of them is."""
+    for top in range(first, last, CODE_BLOCK):
+        own = cells[top : min(top + CODE_BLOCK, last)]
+        for r in range(len(own)):
+            own[r] = 0
+        for k in range(len(factors)):
+            digits = codes[factors[k], top:]
+            size = np.int32(sizes[k])
+            for r in range(len(own)):
+                own[r] = -1 if (own[r] | digits[r]) < 0 else own[r] * size + digits[r]
 
 
 @kernel
 def count_rows(rows: Codes, counts: OutIndices) -> None:
     """Count the entries of each row."""
     for row in rows:
-        counts[np.uint64(row)] += 1
+        counts[np.uint64(max(row, 0))] += row >= 0
 
 
 @kernel
@@ -58,6 +72,8 @@ def place(
 ) -> None:
     """Append each entry to its row, as in a counting sort. Outputs that are empty are left out."""
     for k in range(len(rows)):
+        if rows[k] < 0:
+            continue
         row = np.uint64(rows[k])
         at = np.uint64(ends[row])
         ends[row] += 1

@@ -43,7 +43,6 @@ RETRY_COST = 200_000  # below this, redoing a segment costs less than sampling f
 
 # Chunks and temporary arrays.
 CHUNK_CELLS = 1 << 22  # converted or loaded at a time: 32 MB, which dwarfs a chunk's fixed cost
-PARQUET_CELLS = 1 << 21  # half of that, as the next batches are decoded meanwhile
 WHOLE_GROUP_CELLS = 1 << 23  # of a row group that one thread decodes. Threads share a longer one
 IN_FLIGHT_BYTES = 200 << 20  # that readers may be decoding or have ready, however many they are
 FOOTERS = 16  # that one task reads, so that handing it to a thread costs little
@@ -67,6 +66,7 @@ SERIAL_LABELS = 1 << 15  # that one thread inserts before others look for repeat
 DIRECT_SLOTS = 8  # for each integer label, up to which a slot for every value costs no more memory
 NARROW_LEVEL_BLOCK = 64  # rows whose levels can all be on their way from memory at once,
 LEVEL_BLOCK = 192  # or more for many terms, as a column reads fast only in long runs
+CODE_BLOCK = 4096  # codes that stay in L1 while each factor is added to them
 JOINT_CELLS = 1 << 14  # combinations of small factors that are summed as one. Few of them occur
 PENDING_ENTRIES = 1 << 23  # pairs of levels that may wait to be merged: 32 MB for each factor
 PENDING_PARTS = 64  # and the chunks that they may come from, unless the matrix is large

@@ -162,7 +162,7 @@ class SparseSum:
         self._state = matrix, (*pending, entries)
         n_merged = matrix.n_entries if matrix else 0
         is_due = self.n_waiting > max(
-            n_merged, min(tuning.PENDING_ENTRIES, 16 * shape[0] * shape[1])
+            n_merged, min(tuning.PENDING_ENTRIES, 128 * shape[0] * shape[1])
         )
         if is_due or len(pending) > max(tuning.PENDING_PARTS, n_merged // 1000):
             self.matrix(shape)

@@ -123,7 +123,7 @@ def _labelled(chunk: Chunk) -> Iterator[tuple[Label, Ints]]:
     if len(chunk.groups) > 1:
         raise DataError("folds takes one column, or one label for each row")
     (column,) = chunk.groups.values()
-    levels, codes = Levels.start().covering(column, chunk.rows, "folds")
+    levels, codes = Levels.start().covering(column, chunk.rows_where, "folds")
     indices = chunk.in_use(codes)
     counts = np.bincount(indices)
     # A radix sort.

@@ -80,6 +80,7 @@ class Chunk:
     kept: Mapping[str, Any] = field(default_factory=dict)  # columns to pass along as they are
     length: int
     rows: range | Ints  # those in use, in the order to visit them
+    mask: Array | None = None  # marks them, from the first to the last, while they are in order
     place: Place = Place()
     position: Position = Position()
     given_epsilons: Sequence[
@@ -97,7 +98,8 @@ class Chunk:
             rows = positions + rows.start if rows.start else positions
         else:
             rows = rows[positions]
-        return Chunk(**{**vars(self), "rows": rows})
+        mask = self.mask if isinstance(positions, slice) else None
+        return Chunk(**{**vars(self), "rows": rows, "mask": mask})
 
     def with_weight(self) -> Chunk:
         """Return the chunk without its rows of zero weight."""
@@ -116,6 +118,26 @@ class Chunk:
         """Yield the rows in use, at most `size` at a time."""
         for start in range(0, len(self.rows), size):
             yield self.take(slice(start, start + size))
+
+    def masked_span(self) -> range | None:
+        """Return the rows from the first in use to the last, if sums can take `mask` as weights.
+
+        Reading them all is quicker than gathering those in use, unless many are dropped.
+        """
+        if self.mask is None or self.weight is not None or not len(self.rows):
+            return None
+        span = range(self.rows[0], self.rows[-1] + 1)
+        return span if len(span) <= 2 * len(self.rows) else None
+
+    def rows_where(self, flags: Array) -> Ints:
+        """Return the rows in use at which an array of booleans is true."""
+        rows = self.rows
+        if isinstance(rows, range):
+            return rows.start + np.flatnonzero(self.in_use(flags))
+        if self.mask is None or not len(rows):
+            return rows[flags[rows]]
+        span = slice(rows[0], rows[-1] + 1)
+        return span.start + np.flatnonzero(flags[span] & self.mask[span])
 
     def in_use(self, values: Array) -> Array:
         """Return the entries of one of the chunk's arrays at the rows in use."""

@@ -130,7 +130,8 @@ class Cutter:
         if self.roles.drop:
             skipped = self._incomplete(chunk, numbers)
         if skipped is not None and skipped.any():
-            chunk.rows = np.flatnonzero(~skipped)
+            chunk.mask = ~skipped
+            chunk.rows = np.flatnonzero(chunk.mask)
         if not self.roles.drop and any(map(np.ma.isMaskedArray, numbers)):
             _refuse_gaps(chunk, numbers, names)
         self._require_labels(chunk)
@@ -187,7 +188,7 @@ class Cutter:
         return missing
 
     def _require_labels(self, chunk: Chunk) -> None:
-        if cell := _first_gap(chunk, chunk.categories):
+        if not self.roles.drop and (cell := _first_gap(chunk, chunk.categories)):
             raise missing_value(cell, "the label is missing")
         if cell := _first_gap(chunk, chunk.groups):
             raise DataError(f"{cell}: the label is missing. Fill it in, or fit without such rows")
@@ -196,8 +197,8 @@ class Cutter:
 def _first_gap(chunk: Chunk, columns: Mapping[str, Encoded]) -> str | None:
     """Describe a cell in use that has no label, if there is one."""
     for name, column in columns.items():
-        if (gaps := column.gaps()) is not None and (absent := chunk.in_use(gaps)).any():
-            return chunk.place.cell(chunk.rows[absent.argmax()], name)
+        if (gaps := column.gaps()) is not None and len(rows := chunk.rows_where(gaps)):
+            return chunk.place.cell(rows[0], name)
     return None
 
 

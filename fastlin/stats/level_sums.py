@@ -90,7 +90,7 @@ class LevelSums:
         self._squares = {}
         is_narrow = terms.n_packed <= tuning.NARROW_TERMS
         block = tuning.NARROW_LEVEL_BLOCK if is_narrow else tuning.LEVEL_BLOCK
-        packer = Packer(chunk, terms, shift, block)
+        packer = Packer(chunk, terms, shift, block, may_mask=True)
         known = add_to_levels(packer, [self.table(f) for f in range(len(terms.factors))])
         for pair in self.pairs.keys() & known:
             self.pairs[pair].add(known[pair], self._shape(*pair))
@@ -144,8 +144,13 @@ class LevelSums:
         self.terms = terms
 
     def _add_pairs(self, pairs: list[tuple[int, int]], rows: Chunk, indicators: Indicators) -> None:
-        codes = [rows.in_use(each) for each in indicators.codes]
         values = indicators.values
+        span = rows.masked_span() if all(each is None for each in values) else None
+        if span and rows.mask is not None:  # an entry with a negative code is passed over
+            whole = slice(span.start, span.stop)
+            codes = list(indicators.codes[:, whole] | (rows.mask[whole].view(np.int8) - 1))
+        else:
+            codes = [rows.in_use(each) for each in indicators.codes]
         roots = None if rows.weight is None else np.sqrt(rows.weights())
 
         def scaled(factor: int | None) -> Floats:
@@ -171,7 +176,7 @@ class LevelSums:
         self._require_room_for_pairs()
 
     def _require_room_for_pairs(self) -> None:
-        counts = {pair: each.n_entries for pair, each in self.pairs.items()}
+        counts = {pair: each.n_entries - each.n_waiting for pair, each in self.pairs.items()}
         n_bytes = bytes_needed(self.terms) + BYTES_PER_PAIR * sum(counts.values())
         if not memory.fits(n_bytes):
             pair = max(counts, key=counts.__getitem__)

@@ -29,7 +29,7 @@ def add_products(
     n_dense = terms.n_dense
     n_packed = terms.n_packed
     block = tuning.NARROW_GRAM_BLOCK if n_packed <= tuning.NARROW_TERMS else tuning.GRAM_BLOCK
-    packer = Packer(chunk, terms, shift, block, factors=False)
+    packer = Packer(chunk, terms, shift, block, factors=False, may_mask=True)
     cost = tuning.gram_row_cost(n_dense, terms.n_targets)
     if precise:
         cost *= tuning.PRECISE_FACTOR
@@ -48,7 +48,7 @@ def add_products(
         norms = packer.zeros(padded)
         has_outer_tiles = n_packed > tuning.LEAST_OUTER_TERMS
         transposed = packer.zeros(block, OUTER_WIDTH) if has_outer_tiles else _NO_ROOM
-        plan = shares[share].runs, ahead, precise
+        plan = shares[share].runs, ahead, precise, packer.is_masked
         out = strips[part, :n_strips]
         n_rows = 0
         for first, last in slices:

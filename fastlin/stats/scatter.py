@@ -10,7 +10,7 @@ from fastlin.design.packer import Packer
 from fastlin.kernels import tuning
 from fastlin.kernels.gram.levels import Share, add_table, scatter_add
 from fastlin.kernels.jit import Codes, Floats
-from fastlin.kernels.pairs import append_digit
+from fastlin.kernels.pairs import number_cells
 from fastlin.linalg.sparse import NO_VALUES, Entries
 from fastlin.linalg.tables import add_tables, padded
 from fastlin.runtime import threads
@@ -29,9 +29,9 @@ def add_to_levels(packer: Packer, tables: list[Floats]) -> dict[tuple[int, int],
         _scatter(packer, dict(enumerate(tables)), codes)
         return {}
     shape = [len(tables[f]) for f in joint]
-    cells = codes[joint[0]] = codes[joint[0]].copy()
-    for f in joint[1:]:
-        append_digit(cells, codes[f], len(tables[f]))
+    cells = codes[joint[0]] = np.empty(packer.chunk.length, np.int32)
+    operands = packer.codes, np.array(joint), np.array(shape), cells
+    threads.each(number_cells, operands, range(len(cells)), len(joint))
     of_cells = private_zeros(math.prod(shape), *tables[0].shape[1:])
     apart = {f: table for f, table in enumerate(tables) if f not in joint}
     _scatter(packer, apart | {joint[0]: of_cells}, codes)
@@ -42,7 +42,7 @@ def add_to_levels(packer: Packer, tables: list[Floats]) -> dict[tuple[int, int],
     for f in joint:
         add_table(of_cells, levels[f], tables[f], 0, len(of_cells))
     high, low = of_cells[:, :, packer.n_packed].T.copy()
-    low = low if packer.weights else NO_VALUES
+    low = NO_VALUES if packer.chunk.weight is None else low
     return {
         (f, g): Entries(levels[f], levels[g], high, low)
         for f, g in itertools.permutations(joint, 2)
@@ -98,7 +98,9 @@ def _scatter(packer: Packer, tables: dict[int, Floats], codes: dict[int, Codes])
         transposed = private_zeros(packer.block, padded(packer.n_packed + 1))
         chosen = np.empty((len(own), packer.block + 2), np.int64)
         for first, last in slices:
-            scatter_add(args, first, last, np.array(own, np.int64), transposed, chosen)
+            scatter_add(
+                args, first, last, packer.is_masked, np.array(own, np.int64), transposed, chosen
+            )
 
     threads.run([functools.partial(task, own) for own in shares], parts, row_cost)
     for own in copies:

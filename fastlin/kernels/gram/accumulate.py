@@ -59,6 +59,7 @@ def accumulate(
     runs: IndexTable,
     fetches: IndexTable,
     precise: bool,
+    is_masked: bool,
     norms: OutVector,
     transposed: OutMatrix,
     sums: OutStack,
@@ -72,7 +73,7 @@ def accumulate(
     for top in range(first, last, args.block):
         rows = min(args.block, last - top)
         padded = pack(args, top, rows)
-        count += weigh(args, padded) if args.weights else rows
+        count += weigh(args, padded, is_masked) if args.weights else rows
         if precise:
             _measure(args, padded, norms, sums)
         _multiply(panel, padded, top + rows, runs, fetches, precise, norms, transposed, sums)
@@ -129,18 +130,21 @@ def _multiply(
 
 
 @inline
-def weigh(args: PackArgs, rows: int) -> int:
-    """Scale each row by the root of its weight. A negative weight turns into NaN."""
+def weigh(args: PackArgs, rows: int, is_masked: bool) -> int:
+    """Scale each row by the root of its weight, and count those that are positive.
+
+    A negative weight turns into NaN. A mask's zero clears whatever the row holds.
+    """
     panel = args.panel
     weights = args.panel[args.weights]
     count = 0
     for r in range(rows):
         count += weights[r] > 0.0
-        panel[0, r] = np.sqrt(weights[r])
+        panel[0, r] = weights[r] if is_masked else np.sqrt(weights[r])
     for j in range(1, args.n_packed):
         term = panel[j]
         for r in range(rows):
-            term[r] *= panel[0, r]
+            term[r] = 0.0 if is_masked & (panel[0, r] == 0.0) else term[r] * panel[0, r]
     return count
 
 

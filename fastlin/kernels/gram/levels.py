@@ -42,6 +42,7 @@ def scatter_add(
     args: PackArgs,
     first: int,
     last: int,
+    is_masked: bool,
     shares: IndexTable,
     rows: OutMatrix,
     chosen: OutIndexTable,
@@ -57,7 +58,7 @@ def scatter_add(
             chosen[k, -1] = _choose(args, top, n_rows, _share(shares, k), row_bytes, chosen[k])
         padded = pack(args, top, n_rows)
         if args.weights:
-            weigh(args, padded)
+            weigh(args, padded, is_masked)
         transpose_panel(args.panel, args.n_packed, padded, rows)
         filled = -1
         for k in range(len(shares)):
@@ -112,4 +113,4 @@ def _fill_values(args: PackArgs, values: int, n_rows: int, rows: OutMatrix) -> N
     roots = args.panel[0]
     column = np.uint64(args.n_packed)
     for r in range(n_rows):
-        rows[r, column] = roots[r] * args.panel[values, r] if values else roots[r]
+        rows[r, column] = roots[r] * args.panel[values, r] if values and roots[r] else roots[r]

@@ -74,7 +74,8 @@ class NumberFormat:
         """Take evidence from numbers that were parsed with a decimal point."""
         if self.decimal:
             return
-        for column in columns:
+        for whole in columns:
+            column = whole[:: 1 + len(whole) // 1000] if self.assumed_point else whole
             with np.errstate(invalid="ignore", over="ignore"):
                 if (np.abs(column * 1000 - np.rint(column * 1000)) > 0.01).any():
                     self.decimal = "."  # more decimals than a group of thousands has

@@ -22,6 +22,7 @@ class File(NamedTuple):
     size: int | None  # None if it is not a regular file
     partitions: dict[str, str]
     store: Store | None = None
+    whole: list[bytes] | None = None  # for one pass, the content if a request has brought it all
 
     @property
     def base_name(self) -> PurePath:
@@ -34,6 +35,8 @@ class File(NamedTuple):
 
         if not self.store:
             return pa.OSFile(self.path)
+        if self.whole:
+            return pa.BufferReader(self.whole[0])
         return pa.PythonFile(RemoteFile(self, ranges), "r")
 
 
@@ -109,6 +112,8 @@ class RemoteFile(io.RawIOBase):
                 f"{file.name}: {len(content):,} bytes came where {len(wanted):,} were asked for. "
                 "The connection failed, or the object changed. Try again with a new scan"
             )
+        if len(content) == self.size and file.whole is not None:
+            file.whole[:] = [content]
         return wanted.start if len(content) == len(wanted) else 0, content
 
 

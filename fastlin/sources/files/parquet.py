@@ -98,7 +98,7 @@ class _Run:
     def read(self, names: list[str], labels: set[str]) -> Iterator[tuple[Any, tuple[Part, ...]]]:
         """Yield tables of some columns, each with where its rows came from."""
         columns = _Columns(self.first, names, labels)
-        wanted = max(LEAST_BATCH_ROWS, batch_rows(columns.width, tuning.PARQUET_CELLS))
+        wanted = max(LEAST_BATCH_ROWS, batch_rows(columns.width, tuning.CHUNK_CELLS))
         most = max(wanted, tuning.WHOLE_GROUP_CELLS // columns.width)
         n_threads = max(threads.available(), tuning.REQUESTS if self.first.file.store else 1)
         tasks = self._tasks(wanted, 4 if self.first.file.store else wanted)
@@ -214,6 +214,7 @@ def _open_some(files: Sequence[File]) -> list[Opening]:
 def _open(file: File) -> Opening:
     if file.size is None:
         return Opening(file)
+    file = file._replace(whole=[]) if file.store else file
     with damage.explaining(file.name), file.open(ranges=[]) as source:
         is_named = file.name.lower().endswith(".parquet")
         if not is_named and not (magic := source.read(6)).startswith(b"PAR1"):

@@ -154,7 +154,8 @@ class CsvFile:
         self, parsed: Parsed, numeric: list[str], block: Block, place: Place
     ) -> dict[str, Column]:
         floats = dict(zip(parsed.float_names, parsed.floats.T, strict=True))
-        self.format.weigh_parsed(floats.values())
+        if not self.format.decimal and b"." in block.text:
+            self.format.weigh_parsed(floats.values())
         self._refuse_repeated_header(numeric, block)
         texts = {name: parsed.texts[name] for name in numeric if name in parsed.texts}
         try:

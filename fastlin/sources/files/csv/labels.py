@@ -43,7 +43,9 @@ class LabelColumn:
             raise DataError(f"{cell}: the text {not_utf8()}")
         is_gap = pc.is_in(labels, pa.array(sorted(self.gaps), labels.type))
         if spellings := encoded.dictionary.filter(is_gap).to_pylist():
-            if any(f'"{spelling}"'.encode() in block.text for spelling in spellings):
+            if b'"' in block.text and any(
+                f'"{spelling}"'.encode() in block.text for spelling in spellings
+            ):
                 is_absent = parser.with_arrow(block, [self.name], spellings)[self.name].is_null()
             else:
                 is_absent = is_gap.take(indices)

@@ -146,7 +146,7 @@ class Parser:
         """Return the gaps in a form that spares `NA` where it may be a label."""
         if not style.gaps:
             return None
-        has_quoted_gaps = (f'"{gap}"'.encode() in text for gap in style.gaps)
+        has_quoted_gaps = (b'"' in text and f'"{gap}"'.encode() in text for gap in style.gaps)
         if len(style.floats) == len(self.positions) or (
             len(style.gaps) > 1 and style.gaps <= self.label_gaps and not any(has_quoted_gaps)
         ):
