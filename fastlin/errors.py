@@ -25,6 +25,10 @@ class DataTypeError(DataError, TypeError):
     """The data is not numbers."""
 
 
+class IterationError(DataError):
+    """Iterations cannot give the exact answer for this data."""
+
+
 class NotFittedError(ValueError, AttributeError):
     """A result was asked for before any data was given."""
 

@@ -40,7 +40,7 @@ def tally(rows: Codes, columns: Codes, high: Vector, low: Vector, table: OutStac
 def number_cells(
     codes: OutCodeTable, factors: Indices, sizes: Indices, cells: OutCodes, first: int, last: int
 ) -> None:
-    """Number the combination of some factors' codes in each row, or give -1 if one of them is."""
+    """Give each row the number of its combination of codes, or -1 if one of them is."""
     for top in range(first, last, CODE_BLOCK):
         own = cells[top : min(top + CODE_BLOCK, last)]
         for r in range(len(own)):

@@ -10,7 +10,7 @@ import contextlib
 
 import numpy as np
 
-from fastlin.errors import TOO_LARGE, TOO_SMALL, DataError, option
+from fastlin.errors import TOO_LARGE, TOO_SMALL, DataError, IterationError, option
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.linalg.double_double import DD
 from fastlin.linalg.ldl import NOISE_FLOOR, Factorisation, PivotedLDL, factorise
@@ -82,7 +82,7 @@ class NormalEquations:
         if factors is None:
             factors = plan.for_solving(gram.terms, alpha > 0)
             if len(factors) > 1 and len(fewer := plan.for_inference(gram.terms)) < len(factors):
-                with contextlib.suppress(DataError):  # a whole matrix needs no iterations
+                with contextlib.suppress(IterationError):  # a whole matrix needs no iterations
                     return NormalEquations.at(gram, objective, alpha, references, factors)
                 factors = fewer
         if not factors:

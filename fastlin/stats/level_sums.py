@@ -80,6 +80,7 @@ class LevelSums:
         cost = tuning.LABEL_COST * max(self.pairs[pair].n_entries for pair in waiting)
         waiting.sort(key=lambda pair: -max(self._shape(*pair)))
         threads.in_parallel(lambda pair: self.between(*pair), waiting, cost)
+        self._require_room_for_pairs()
 
     def add_rows(self, chunk: Chunk, terms: Terms, shift: Floats) -> None:
         """Add the rows in use, for terms that cover them."""

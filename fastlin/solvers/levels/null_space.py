@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
-from fastlin.errors import DataError, listing, option
+from fastlin.errors import IterationError, listing, option
 from fastlin.kernels.jit import Floats
 from fastlin.linalg.laplacian import components
 from fastlin.linalg.tables import new_table
@@ -41,7 +41,7 @@ class NullSpace:
         while self._probe(rng) == N_PROBES:
             if self.probed.shape[1] > MOST_PROBED:
                 names = [factors[f].name for f in system.factors]
-                raise DataError(
+                raise IterationError(
                     f"the levels of {listing(names)} are dependent in more than {MOST_PROBED} ways "
                     f"that involve three of them. Pass them as {option('absorb')}, or use Ridge"
                 )

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastlin.errors import DataError, listing
+from fastlin.errors import IterationError, listing
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.linalg import schur
@@ -165,10 +165,10 @@ class LevelSystem:
     def _preconditioner(self) -> SchurPreconditioner:
         return SchurPreconditioner(self)
 
-    def failure(self) -> DataError:
+    def failure(self) -> IterationError:
         """Return the error for iterations that fall short."""
         names = [self.levels.terms.factors[f].name for f in self.factors]
-        return DataError(
+        return IterationError(
             f"the effects of {listing(names)} could not be found to full accuracy: their levels "
             "are all but dependent. Leave one of them out, narrow the range of the weights, "
             "or use Ridge with a larger alpha"
