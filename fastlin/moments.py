@@ -19,7 +19,7 @@ from fastlin.model.objective import Objective
 from fastlin.model.penalty import L2Penalty
 from fastlin.runtime import blas
 from fastlin.runtime.settings import Settings
-from fastlin.solvers.ridge_path import path
+from fastlin.solvers.ridge_path import path, require_no_effects
 from fastlin.sources.inputs import open_source
 from fastlin.sources.schema import default_names
 from fastlin.sources.source import merged, require_rows
@@ -233,8 +233,7 @@ def ridge_path(
     gram = moments._gram
     grid = np.array(parameters.sizes(alphas, "alphas"))
     terms = gram.terms
-    if terms.absorbed:
-        raise DataError("a ridge path cannot absorb fixed effects. Make them categorical instead")
+    require_no_effects(terms)
     penalty = L2Penalty((1.0,), parameters.flag(standardize, "standardize"))
     objective = Objective(penalty, parameters.flag(fit_intercept, "fit_intercept"))
     raw = np.empty((len(grid), terms.n_targets, terms.n_coef))

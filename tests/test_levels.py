@@ -229,6 +229,27 @@ def test_weakly_connected_and_disconnected_effects(third, rng):
     assert "the fit is exact" in model.summary().notes[0]
 
 
+@pytest.mark.filterwarnings("ignore::fastlin.RankWarning")
+@pytest.mark.parametrize("digits", [6, 12])
+@pytest.mark.parametrize("seed", range(6))
+def test_links_of_tiny_weight_are_solved_or_refused(seed, digits, monkeypatch):
+    take_route(monkeypatch, "iterative")
+    rng = np.random.default_rng(seed)
+    rows = random_panel(rng, 2, 45).assign(w=10.0 ** rng.integers(-digits, digits + 1, 45))
+    scan = fastlin.scan(rows, "y", ["x", "z"], weight="w")
+    design = np.hstack([rows[["x", "z"]], indicators(rows, "a"), indicators(rows, "b")])
+    expected, _ = exact_least_norm(design, rows.y, rows.w, 0, np.arange(design.shape[1]) < 2)
+    try:
+        predictions = fastlin.LinearRegression(absorb=["a", "b"]).fit(scan).predict(rows)
+    except fastlin.DataError:
+        if digits == 6:
+            raise
+    else:
+        np.testing.assert_allclose(
+            predictions, design @ expected, rtol=0, atol=1e-9 * abs(rows.y).max()
+        )
+
+
 def test_ridge_on_a_weakly_connected_graph(rng):
     X = chain(rng, 2000)
     y = rng.normal(size=len(X)) + X.firm / 1000

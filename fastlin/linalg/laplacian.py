@@ -109,8 +109,7 @@ def components(pairs: Sparse) -> tuple[Codes, Codes]:
     A row or column with no entries is in none, and gets -1.
     """
     starts, columns, _, _ = pairs.stored
-    roots = np.arange(pairs.n_stored_columns, dtype=np.int32)
-    connect_columns(pairs.stored, roots)
+    roots = _roots(pairs, -np.inf)
     has_entries = starts[1:] > starts[:-1]
     if not roots.any():  # the usual case, which need not look at the rows
         of_rows = has_entries.astype(np.int32) - 1
@@ -121,3 +120,14 @@ def components(pairs: Sparse) -> tuple[Codes, Codes]:
     of_rows = np.full(len(has_entries), -1, np.int32)
     of_rows[has_entries] = numbers[root_of_row]
     return (numbers[roots], of_rows) if pairs.is_transposed else (of_rows, numbers[roots])
+
+
+def hangs_on_light_edges(pairs: Sparse, lightest: float) -> bool:
+    """Tell whether some levels are connected only through edges that weigh less than this."""
+    return not np.array_equal(_roots(pairs, lightest), _roots(pairs, -np.inf))
+
+
+def _roots(pairs: Sparse, lightest: float) -> Codes:
+    roots = np.arange(pairs.n_stored_columns, dtype=np.int32)
+    connect_columns(pairs.stored, lightest, roots)
+    return roots

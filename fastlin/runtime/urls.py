@@ -12,7 +12,7 @@ from fastlin.errors import DataError, option
 
 StorageOptions = Mapping[str, Any] | None
 _URL = re.compile(r"(\w[\w+.-]*::)*[A-Za-z][\w+.-]+://|.*::[A-Za-z][\w+.-]+://")
-_USER = re.compile(r"(?<=://)(?:[^/]*|[^/:]*:[^@]*)@")  # a secret key may hold a slash
+_USER = re.compile(r"(?<=://)(?:[^/]*|[^/:]*:(?!\d*/)[^@\s]*)@")  # a secret key may hold a slash
 _QUERY = re.compile(r"(https?://[^\s?'\"]*|://[^\s?'\"]*(?=\?\w+=))\?[^\s'\"]*")
 
 

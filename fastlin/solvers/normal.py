@@ -83,11 +83,10 @@ def warn_rank(rank: int, n_terms: int, involved: list[str], cause: str = "consta
 def _warn_of_dependence(equations: NormalEquations, factor: Factorisation) -> None:
     terms = equations.terms
     rank = equations.rank(factor)
-    involved = equations.unidentified(factor)
+    in_order = terms.reported()
+    involved = in_order[np.isin(in_order, equations.unidentified(factor))]
     cause = "explained by the fixed effects" if terms.spec.absorb else "constant"
-    warn_rank(
-        rank, rank + equations.n_dependent(factor), terms.names(involved[involved > 0]), cause
-    )
+    warn_rank(rank, rank + equations.n_dependent(factor), terms.names(involved), cause)
 
 
 def _within_tss(equations: NormalEquations) -> Floats:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastlin.design.terms import Terms
+from fastlin.errors import DataError
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.linalg.double_double import DD
@@ -109,6 +110,7 @@ def path(
 
 def default_alphas(gram: Gram, objective: Objective) -> Floats:
     """Return alphas from too small to matter to large enough to shrink everything."""
+    require_no_effects(gram.terms)
     scale = objective.penalty.norm(gram.terms, gram.shift, gram.inputs).scale
     squares = gram.centred_squares()[1:] / scale[1:] ** 2
     trace = squares.sum()
@@ -132,6 +134,12 @@ def effective_df(gram: Gram, objective: Objective, alpha: float) -> float:
     if equations.elimination and equations.elimination.inverse is not None:
         shrunk += equations.elimination.inverse.sum()
     return float(equations.rank(factor) - alpha * shrunk)
+
+
+def require_no_effects(terms: Terms) -> None:
+    """Refuse fixed effects, which have no penalty."""
+    if terms.absorbed:
+        raise DataError("a ridge path cannot absorb fixed effects. Make them categorical instead")
 
 
 def _has_spectrum(terms: Terms, n_alphas: int) -> bool:

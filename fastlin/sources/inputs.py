@@ -62,4 +62,5 @@ def _are_names(groups: Any, X: Any) -> bool:
         return isinstance(groups, str)
     if not groups or not all(isinstance(name, str) for name in groups):
         return False
-    return isinstance(X, Scan) or len(groups) <= MOST_GROUPINGS
+    is_not_for_each_row = isinstance(X, Scan) or (is_table(X) and len(groups) != len(X))
+    return is_not_for_each_row or len(groups) <= MOST_GROUPINGS

@@ -145,18 +145,24 @@ def append_block(
 
 
 @kernel
-def connect_columns(matrix: CSR, roots: OutCodes) -> None:
-    """Give one root to all the columns that rows join, by union-find. Each starts as its own."""
+def connect_columns(matrix: CSR, lightest: float, roots: OutCodes) -> None:
+    """Give one root to all the columns that rows join, by union-find. Each starts as its own.
+
+    Entries below `lightest` are passed over.
+    """
     n_roots = len(roots)
     for row in range(len(matrix.starts) - 1):
         if n_roots == 1:
             break
-        for k in range(matrix.starts[row] + 1, matrix.starts[row + 1]):
-            left = find_root(roots, matrix.columns[k - 1])
-            right = find_root(roots, matrix.columns[k])
-            if left != right:
-                roots[max(left, right)] = min(left, right)
+        joined = -1
+        for k in range(matrix.starts[row], matrix.starts[row + 1]):
+            if matrix.high[k] < lightest:
+                continue
+            root = find_root(roots, matrix.columns[k])
+            if joined >= 0 and root != joined:
+                roots[max(root, joined)] = min(root, joined)
                 n_roots -= 1
+            joined = root if joined < 0 else min(root, joined)
     for column in range(len(roots)):
         roots[column] = roots[roots[column]]
 

@@ -8,10 +8,10 @@ column.
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.design.terms import NO_TERMS
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.linalg import schur
 from fastlin.linalg.cholesky import Cholesky
@@ -22,6 +22,7 @@ from fastlin.runtime import threads
 from fastlin.runtime.memory import private_zeros
 from fastlin.solvers.levels.refine import refine
 from fastlin.solvers.levels.system import LevelSystem
+from fastlin.solvers.levels.weak_links import least_rounds
 from fastlin.stats.gram import Gram
 from fastlin.stats.level_sums import LevelSums
 from fastlin.stats.sums import Sums
@@ -48,27 +49,13 @@ def eliminate(gram: Gram, factors: Sequence[int], alpha: float, references: Ints
     sizes[columns] = norms / np.sqrt(gram.weight)
 
     system = LevelSystem(gram.levels, factors, alpha, references)
-    is_reported = np.ones(len(system.terms), bool)
-    for f in set(terms.absorbed).intersection(factors):
-        is_reported[system.spans[f]] = False
-    is_reported &= ~system.is_reference
-    is_unidentified = is_reported & ~system.is_free
-    n_dependent = int(is_unidentified.sum())
-    project: Callable[[Floats], None] | None = None
-    is_nearly_singular = alpha <= NEGLIGIBLE_ALPHA * system.diagonal.hi.max()
-    if len(factors) > 1 and is_reported.any() and is_nearly_singular:
-        from fastlin.solvers.levels.null_space import NullSpace
-
-        null = NullSpace(LevelSystem(gram.levels, factors, 0.0, references) if alpha else system)
-        project = null.project_out
-        if not alpha:
-            is_unidentified |= null.takes_part()
-            n_dependent += len(null)
-
+    dependence = _dependence(system, references)
     right_sides = [_right_sides(gram.levels, f, kept_factors, n_columns) for f in factors]
     effects = private_zeros(len(system.terms), right_sides[0].shape[2])
     for goal in (USUAL_GOAL, FINEST_GOAL):
-        residuals = refine(system, right_sides, effects, sizes, goal, project, goal == USUAL_GOAL)
+        residuals = refine(
+            system, right_sides, effects, sizes, goal, dependence.project, goal == USUAL_GOAL
+        )
         sums = _subtract(whole, right_sides, effects, residuals, columns)
         if len(factors) == 1 or _leaves_enough(sums, norms, bool(terms.absorbed)):
             break
@@ -81,10 +68,45 @@ def eliminate(gram: Gram, factors: Sequence[int], alpha: float, references: Ints
         effects=effects,
         columns=columns,
         inverse=system.inverse if len(factors) == 1 else None,
-        rank=int(is_reported.sum()) - n_dependent,
-        unidentified=system.terms[is_unidentified] if n_dependent else NO_TERMS,
-        n_dependent=n_dependent,
+        rank=dependence.rank,
+        unidentified=dependence.unidentified,
+        n_dependent=dependence.n_dependent,
     )
+
+
+class _Dependence(NamedTuple):
+    """What the data leaves open among the eliminated levels that are reported."""
+
+    rank: int
+    n_dependent: int
+    unidentified: Ints
+    project: Callable[[Floats], None] | None  # which picks the effects of least norm
+
+
+def _dependence(system: LevelSystem, references: Ints) -> _Dependence:
+    """Find it, and tell the system how carefully it has to be solved."""
+    levels = system.levels
+    is_reported = ~system.is_reference
+    for f in set(levels.terms.absorbed).intersection(system.factors):
+        is_reported[system.spans[f]] = False
+    is_unidentified = is_reported & ~system.is_free
+    n_dependent = int(np.count_nonzero(is_unidentified))
+    project = None
+    if len(system.factors) > 1 and system.alpha <= NEGLIGIBLE_ALPHA * system.diagonal.hi.max():
+        unpenalised = (
+            LevelSystem(levels, system.factors, 0.0, references) if system.alpha else system
+        )
+        system.least_rounds = unpenalised.least_rounds = least_rounds(unpenalised)
+        if is_reported.any():
+            from fastlin.solvers.levels.null_space import NullSpace
+
+            null = NullSpace(unpenalised)
+            project = null.project_out
+            if not system.alpha:
+                is_unidentified |= null.takes_part()
+                n_dependent += len(null)
+    rank = int(np.count_nonzero(is_reported)) - n_dependent
+    return _Dependence(rank, n_dependent, system.terms[is_unidentified], project)
 
 
 def _right_sides(levels: LevelSums, factor: int, kept: list[int], n_columns: int) -> Floats:

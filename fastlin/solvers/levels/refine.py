@@ -42,9 +42,9 @@ def refine(
     else:
         system.find_residuals(right_sides, solution, residuals)
     progress = _Progress(goal)
-    for number in range(MOST_ROUNDS):
+    for number in range(system.least_rounds + MOST_ROUNDS):
         before = others.copy()
-        at_once = goal if from_zero and not number else 0.0
+        at_once = goal if from_zero and not number and system.least_rounds == 1 else 0.0
         run = system.correct(own, of_others, solution, n_columns, progress.reduction, at_once)
         if project:
             project(solution)
@@ -59,7 +59,10 @@ def refine(
             if system.alpha and not project
             else 0.0
         )
-        if progress.is_done(change, bound, run.is_final):
+        is_done = progress.is_done(change, bound, run.is_final)
+        if number + 1 < system.least_rounds:
+            progress.reduction = FULL_REDUCTION
+        elif is_done:
             return residuals
     raise system.failure()
 

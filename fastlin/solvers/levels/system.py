@@ -40,6 +40,7 @@ class LevelSystem:
         self.levels = levels
         self.factors = factors
         self.alpha = alpha
+        self.least_rounds = 1  # of refinement
         edges = [0, *itertools.accumulate(len(terms.spans[f]) for f in factors)]
         self.spans = dict(
             zip(factors, itertools.starmap(slice, itertools.pairwise(edges)), strict=True)
