@@ -29,6 +29,10 @@ class IterationError(DataError):
     """Iterations cannot give the exact answer for this data."""
 
 
+class TooManyTermsError(DataError):
+    """A matrix over the numeric terms would be too large."""
+
+
 class NotFittedError(ValueError, AttributeError):
     """A result was asked for before any data was given."""
 

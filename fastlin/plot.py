@@ -52,7 +52,9 @@ def fit(
     def coordinates(chunk: Chunk) -> tuple[Floats, Floats]:
         observed = chunk.targets()[:, target]
         residual = predictor.residuals(chunk)[:, target]
-        return chunk.in_use(chunk.X[0]).ravel() if curve else observed - residual, observed
+        return chunk.in_use(
+            chunk.column(schema.numeric[0])
+        ) if curve else observed - residual, observed
 
     with model._settings():
         points = density(model._open(X, y, target=True), coordinates)

@@ -214,9 +214,9 @@ def test_large_magnitudes_within_range_are_right(scale, data):
 def test_only_hard_data_pays_for_the_precise_tile(monkeypatch, rng):
     rows, add_products = {False: 0, True: 0}, gram.add_products
 
-    def counting(chunk, terms, shift, precise, base):
-        rows[precise] += len(chunk.rows)
-        return add_products(chunk, terms, shift, precise, base)
+    def counting(chunk, terms, shift, precision, base):
+        rows[precision.name == "PRECISE"] += len(chunk.rows)
+        return add_products(chunk, terms, shift, precision, base)
 
     monkeypatch.setattr(gram, "add_products", counting)
     X = rng.normal(size=(300_000, 5)) * [1e-9, 1, 1e9, 0, 1] + [0, 0, 0, 0.1, 1.7e9]

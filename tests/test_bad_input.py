@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import scipy.sparse
 from sklearn.base import clone
 
 import fastlin
@@ -33,7 +32,6 @@ CASES = {
     "500 rows but y has 499": lambda X, y: (X, y[1:]),
     r"sample_weight must have shape \(500,\)": lambda X, y: (X, y, np.ones(3)),
     "two dimensions": lambda X, y: (y, y),
-    "sparse": lambda X, y: (scipy.sparse.csr_array(X), y),
     "y is None": lambda X, y: (X, None),
     "not rectangular": lambda X, y: ([[1, 2, 3, 4], [1]], [1, 2]),
     "not numeric": lambda X, y: (X.astype("M8[s]"), y),

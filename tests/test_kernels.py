@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 import platform
+import re
 from fractions import Fraction
 
 import llvmlite.binding as llvm
@@ -12,10 +13,11 @@ import numpy as np
 import pytest
 
 import fastlin
-from fastlin.kernels import outer_tiles as outer
 from fastlin.kernels import simd, tiles
 from fastlin.kernels.jit import inline
+from fastlin.kernels.linalg import solve_tile
 from fastlin.kernels.packing.loads import DTYPES
+from fastlin.kernels.tiles import Precision
 from fastlin.linalg.cholesky import Cholesky
 from fastlin.linalg.double_double import DD
 from tests.reference import assert_fit, lstsq
@@ -23,8 +25,8 @@ from tests.reference import assert_fit, lstsq
 TARGETS = pytest.mark.parametrize("target", [simd.AVX512, simd.AVX2, simd.NEON, simd.SSE2], ids=str)
 
 
-def gram_tile(target, precise):
-    tile = tiles.make_gram_tile(target, precise)
+def gram_tile(target, precision):
+    tile = tiles.make_gram_tile(target, precision)
     return numba.njit(
         lambda p, norms, sums, i, j, h, rows: tile(p, norms, sums, i, j, h, rows, 0, 0)
     )
@@ -32,9 +34,9 @@ def gram_tile(target, precise):
 
 @TARGETS
 def test_fast_tile_at_every_height(target, rng):
-    tile, panel = gram_tile(target, False), rng.normal(size=(16, 48))
+    tile, panel = gram_tile(target, Precision.FAST), rng.normal(size=(16, 48))
     gram = panel[:, :40] @ panel[:, :40].T
-    for height in range(tiles.tile_height(target, False) + 1):
+    for height in range(tiles.tile_height(target, Precision.FAST) + 1):
         sums, expected = np.zeros((2, 4, 16, 8))
         tile(panel, np.zeros(16), sums, 9 if height else 4, 4, height, 40)
         if height:
@@ -46,7 +48,10 @@ def test_fast_tile_at_every_height(target, rng):
 
 @TARGETS
 def test_precise_tile_keeps_95_bits(target, rng):
-    tile, height = gram_tile(target, True), tiles.tile_height(target, True)
+    tile, height = (
+        gram_tile(target, Precision.PRECISE),
+        tiles.tile_height(target, Precision.PRECISE),
+    )
     panel = rng.normal(size=(8, 384)) * 10.0 ** rng.integers(-30, 30, (8, 1))
     norms, sums = np.linalg.norm(panel, axis=1), np.zeros((2, 8, 8))
     for _ in range(3):
@@ -58,6 +63,23 @@ def test_precise_tile_keeps_95_bits(target, rng):
             )
             found = Fraction(sums[0, i, j]) + Fraction(sums[0, i, j + 4])
             assert abs(found - exact) < 2.0**-95 * 3 * norms[i] * norms[j]
+
+
+@TARGETS
+def test_rough_tile_keeps_four_digits_and_cannot_overflow(target, rng):
+    tile, round_term = gram_tile(target, Precision.ROUGH), tiles.make_rounding(target)
+    rounded = numba.njit(lambda panel, rough, j, factor: round_term(panel, rough, j, factor, 1024))
+    panel = rng.normal(size=(12, 1024)) * 10.0 ** rng.integers(-30, 30, (12, 1))
+    panel[[0, 5], 7] *= -1e9  # outliers, which take the whole of a norm
+    norms, rough = np.linalg.norm(panel, axis=1), np.zeros(panel.shape, tiles.rough_dtype(target))
+    for j, norm in enumerate(norms):
+        rounded(panel, rough, j, tiles.ROUGH_NORM / norm)
+    for height in range(tiles.tile_height(target, Precision.ROUGH) + 1):
+        sums, terms = np.zeros((3, 12, 8)), slice(4, 4 + height) if height else slice(4)
+        tile(rough, norms, sums, terms.start or 0, 0, height, 1024)
+        cosines = (panel / norms[:, None])[terms] @ (panel / norms[:, None])[:4].T
+        found = sums[0, terms, :4] / np.outer(norms[terms], norms[:4])
+        np.testing.assert_allclose(found, cosines if height else np.tril(cosines), 0, 1e-4)
 
 
 @TARGETS
@@ -82,18 +104,26 @@ def test_dot_and_combine_tiles(target, rng):
         assert np.count_nonzero(values) == 64 * count
 
 
+ARM, X86 = "aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu"
+
+
 @pytest.mark.parametrize(
-    ("target", "triple", "cpu", "instruction"),
+    ("target", "triple", "cpu", "precision", "instruction"),
     [
-        (simd.NEON, "aarch64-unknown-linux-gnu", "neoverse-n1", "fmla\tv"),
-        (simd.AVX512, "x86_64-unknown-linux-gnu", "skylake-avx512", "pd\t%zmm"),
-        (simd.AVX2, "x86_64-unknown-linux-gnu", "haswell", "pd\t%ymm"),
+        (simd.NEON, ARM, "neoverse-n1", Precision.FAST, r"fmla\tv\d+\.2d"),
+        (simd.AVX512, X86, "skylake-avx512", Precision.FAST, r"fmadd\d+pd\t%zmm"),
+        (simd.AVX2, X86, "haswell", Precision.FAST, r"fmadd\d+pd\t%ymm"),
+        (simd.NEON, ARM, "neoverse-n1", Precision.ROUGH, r"fmla\tv\d+\.4s"),
+        (simd.AVX512, X86, "znver4", Precision.ROUGH, r"vpdpwssd\t%zmm"),
+        (simd.AVX512, X86, "skylake-avx512", Precision.ROUGH, r"vpmaddwd\t%zmm"),
+        (simd.AVX2, X86, "haswell", Precision.ROUGH, r"vpmaddwd\t.*%ymm"),
     ],
 )
-def test_tile_compiles_to_each_targets_own_fma(target, triple, cpu, instruction):
-    tile = tiles.make_gram_tile(target, False)
+def test_tile_compiles_to_each_targets_own_instruction(target, triple, cpu, precision, instruction):
+    tile = tiles.make_gram_tile(target, precision)
+    dtype = tiles.rough_dtype(target) if precision is Precision.ROUGH else "float64"
     compiled = inline(lambda p, norms, sums, i, j, h, n: tile(p, norms, sums, i, j, h, n, 0, 0))
-    compiled.compile("f8[:, ::1], f8[::1], f8[:, :, ::1], i8, i8, i8, i8")
+    compiled.compile(f"{dtype}[:, ::1], f8[::1], f8[:, :, ::1], i8, i8, i8, i8")
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     if llvmlite_lacks(triple):
@@ -102,9 +132,11 @@ def test_tile_compiles_to_each_targets_own_fma(target, triple, cpu, instruction)
     module = llvm.parse_assembly(compiled.inspect_llvm(compiled.signatures[0]))
     module.triple, module.data_layout = triple, str(machine.target_data)
     lines = machine.emit_assembly(module).splitlines()
-    products = [line for line in lines if instruction in line and "fm" in line]
-    assert len(products) >= tiles.tile_height(target, False) * tiles.STRIP
-    assert not [line for line in products if "sp" in line]  # no operand is spilt to the stack
+    products = [line for line in lines if re.search(instruction, line)]
+    assert len(products) >= tiles.tile_height(target, precision) * tiles.STRIP
+    assert not [
+        line for line in products if re.search(r"\br?sp\b", line)
+    ]  # no operand is spilt to the stack
 
 
 def llvmlite_lacks(triple):
@@ -193,29 +225,19 @@ def test_a_rows_prediction_has_the_same_bits_wherever_it_lies(p, k, rng):
 
 
 @TARGETS
-def test_outer_and_solve_tiles(target, rng):
-    tallest, width = outer.outer_shape(target)
-    gram, solve = outer.make_outer_tile(target), outer.make_solve_tile(target)
-
-    @numba.njit
-    def multiply(panel, transposed, sums, height):
-        outer.transpose(panel, transposed, 4, 24)
-        gram(panel, transposed, sums, 28, 4, height, 24, 0, 0)
+def test_solve_tile(target, rng):
+    _, width = solve_tile.solve_shape(target)
+    solve = solve_tile.make_solve_tile(target)
 
     @numba.njit
     def substitute(factor, x):
         for i in (0, 4):
-            solve(factor, x, i, 0, i, outer.FORWARD)
+            solve(factor, x, i, 0, i, solve_tile.FORWARD)
         for i in (4, 0):
-            solve(factor, x, i, i + 4, 8, outer.BACKWARD)
+            solve(factor, x, i, i + 4, 8, solve_tile.BACKWARD)
 
-    panel = rng.normal(size=(36, 24))
-    for height in range(4, tallest + 1, 4):
-        sums, expected = np.zeros((9, 36, 8)), np.zeros((36, 36))
-        multiply(panel, np.zeros((24, width)), sums, height)
-        expected[28 : 28 + height, 4 : 4 + width] = panel[28 : 28 + height] @ panel[4 : 4 + width].T
-        np.testing.assert_allclose(np.hstack(sums[..., :4]), expected, rtol=0, atol=1e-13)
-    matrix, x = panel[:8] @ panel[:8].T, rng.normal(size=(8, width))
+    panel = rng.normal(size=(8, 24))
+    matrix, x = panel @ panel.T, rng.normal(size=(8, width))
     lower, expected = np.linalg.cholesky(matrix), np.linalg.solve(matrix, x)
     substitute(lower + np.tril(lower, -1).T, x)
     np.testing.assert_allclose(x, expected, rtol=0, atol=1e-14)

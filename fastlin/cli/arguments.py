@@ -111,9 +111,9 @@ def make_parser() -> argparse.ArgumentParser:
     model.add_argument("--no-intercept", action="store_true", help="fit through the origin")
     model.add_argument(
         "--solver",
-        choices=["exact", "gd"],
+        choices=["exact", "cholesky", "cg", "gd"],
         default="exact",
-        help="gd is mini-batch gradient descent",
+        help="exact picks cholesky or cg (conjugate gradients); gd is mini-batch gradient descent",
     )
     model.add_argument("--learning-rate", type=float, help="for --solver gd (default: automatic)")
     model.add_argument("--max-epochs", type=int, help="for --solver gd")

@@ -99,7 +99,9 @@ def _estimator(args: Namespace) -> Any:
     }
     if descent and args.solver != "gd":
         raise ValueError("--learning-rate and --max-epochs need --solver gd")
-    is_least_squares = args.cv is None and args.solver != "gd" and not any(args.alpha or ())
+    is_least_squares = (
+        args.cv is None and args.solver not in ("cg", "gd") and not any(args.alpha or ())
+    )
     if (args.cov_type or args.cluster or args.absorb) and not is_least_squares:
         raise ValueError("--cov-type, --cluster and --absorb need an unpenalised exact fit")
     if args.lags is not None and args.cov_type != "HAC":
@@ -107,7 +109,7 @@ def _estimator(args: Namespace) -> Any:
     if any(len(columns) < 2 for columns in args.interactions):
         raise ValueError("--interactions takes columns joined by a colon, such as year:treated")
     if args.cv is not None:
-        if args.solver == "gd":
+        if args.solver in ("cg", "gd"):
             raise ValueError("--cv needs the exact solver")
         return fastlin.RidgeCV(
             args.alpha, cv=args.cv, degree=args.degree, standardize=args.standardize, **shared
@@ -120,8 +122,11 @@ def _estimator(args: Namespace) -> Any:
         return fastlin.GDRegressor(
             alpha, degree=degree, standardize=args.standardize, **descent, **shared
         )
-    if args.alpha and not args.absorb:
-        return fastlin.Ridge(alpha, degree=degree, standardize=args.standardize, **shared)
+    solver = "auto" if args.solver == "exact" else args.solver
+    if (args.alpha or solver != "auto") and not args.absorb:
+        return fastlin.Ridge(
+            alpha, degree=degree, standardize=args.standardize, solver=solver, **shared
+        )
     return fastlin.LinearRegression(degree=degree, absorb=args.absorb, **shared)
 
 

@@ -10,8 +10,9 @@ from fastlin.design.terms import Terms
 from fastlin.design.unseen import UnseenHandler
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
-from fastlin.kernels.packing.loads import loader
+from fastlin.kernels.packing.loads import Form, loader
 from fastlin.kernels.packing.pack import SPARE, PackArgs, Placed, Strided
+from fastlin.kernels.packing.sparse import Unpacked, sparse_rows
 from fastlin.kernels.tiles import COMBINE_STEP, ROW_STEP, STRIP
 from fastlin.runtime.memory import private_zeros
 from fastlin.sources.chunk import Array, Chunk
@@ -21,14 +22,21 @@ _IN_TURN = np.empty(0, np.int64)
 _EMPTY_TABLE = np.empty((0, 0), np.int64)
 _NO_CODES = np.empty((0, 0), np.int32)
 _NO_SHIFT = np.zeros(1)
+_NOT_SPARSE = Unpacked(
+    rows=sparse_rows([], [], []),
+    shifted=_IN_TURN,
+    shifts=np.empty(0),
+    dense=_EMPTY_TABLE,
+)
 
 
 class Packer:
     """Describes a chunk to the kernels, and gives each thread its own panel.
 
     The kernels see only addresses, so this object keeps the chunk's memory alive. If `collapsed`,
-    the panel has room for one feature, and the caller fills it from `features`. Without `factors`,
+    the panel has room for one feature, which a collapsing load fills. Without `factors`,
     it has only the dense terms. With `may_mask`, dropped rows may be packed too, at no weight.
+    Sparse features of degree 1 stay out of the panel, unless `packs_sparse`.
     """
 
     def __init__(
@@ -43,6 +51,7 @@ class Packer:
         on_unseen: UnseenHandler = unseen.refuse,
         factors: bool = True,
         may_mask: bool = False,
+        packs_sparse: bool = False,
     ) -> None:
         self.chunk = chunk
         self.products = terms.tables.products
@@ -57,7 +66,8 @@ class Packer:
             self.order = np.ascontiguousarray(chunk.rows)
             self.rows = range(len(chunk.rows))
         has_targets = targets and len(chunk.y) > 0
-        self.n_dense = 2 if collapsed else terms.n_dense
+        is_unpacked = bool(chunk.sparse) and terms.is_linear and not packs_sparse
+        self.n_dense = 1 if is_unpacked else 2 if collapsed else terms.n_dense
         self.n_packed = self.n_dense + terms.n_targets if has_targets else self.n_dense
         self.height = round_up(self.n_packed, STRIP) + 1  # the last row is for the weights
         self.arrays: list[Strided] = []
@@ -66,11 +76,15 @@ class Packer:
         if factors and terms.factors and chunk.length:
             self._place(terms, on_unseen)
 
-        self.features = _locate(chunk.X, 1, shift, collapsed)
-        self.shift = np.zeros(self.height)
-        if not collapsed:
-            self.shift[1 : 1 + terms.n_numeric] = shift[: terms.n_numeric]
-            self.arrays += self.features
+        self.unpacked = _NOT_SPARSE
+        self.n_sparse = 0
+        self.width: float = terms.n_dense  # the values that are read for each row
+        if is_unpacked:
+            self._leave_unpacked(shift)
+        else:
+            self.shift = np.zeros(self.height)
+            if not collapsed:
+                self._pack_features(shift[: terms.n_numeric])
         if has_targets:
             self.shift[self.n_dense : self.n_packed] = shift[terms.n_numeric :]
             self.arrays += _locate(chunk.y, self.n_dense, shift)
@@ -91,11 +105,14 @@ class Packer:
             order=self.order,
             codes=self.codes,
             factors=self.factors,
+            unpacked=self.unpacked,
+            n_sparse=self.n_sparse,
             shift=self.shift,
             products=self.products,
             n_dense=self.n_dense,
             n_packed=self.n_packed,
             weights=self.weights,
+            is_masked=self.is_masked,
             block=self.block,
             panel=self.room(self.height),
             visited=scratch[0],
@@ -110,6 +127,31 @@ class Packer:
         """Return zeros for one thread to write to. They are placed with care if the job is long."""
         is_long = len(self.rows) * self.height > tuning.PRIVATE_CELLS
         return private_zeros(*shape) if is_long else np.zeros(shape)
+
+    def _pack_features(self, shift: Floats) -> None:
+        self.shift[1 : 1 + len(shift)] = shift
+        if not (sparse := self.chunk.sparse):
+            self.arrays += _locate(self.chunk.X, 1, shift)
+            return
+        self.unpacked = _NOT_SPARSE._replace(rows=sparse.rows)
+        self.n_sparse = len(shift)
+        for position, values in self.chunk.dense_columns():
+            self.arrays += _locate([values], 1 + position, shift)
+
+    def _leave_unpacked(self, shift: Floats) -> None:
+        """Give only the dense ones among sparse features a row of the panel."""
+        sparse = self.chunk.sparse
+        assert sparse
+        positions = sparse.dense_positions
+        rows = self.height - 1 + np.arange(len(positions))
+        self.arrays += _locate(self.chunk.X, self.height - 1, shift)
+        self.height += len(rows)
+        self.shift = np.zeros(self.height)
+        self.shift[rows] = shift[positions]
+        shifted = np.setdiff1d(np.flatnonzero(shift[: sparse.n_columns] != 0), positions)
+        dense = np.column_stack([1 + positions, rows])
+        self.unpacked = Unpacked(sparse.rows, 1 + shifted, shift[shifted], dense)
+        self.width = 1 + len(rows) + tuning.ENTRY_CELLS * sparse.mean_entries
 
     def _place(self, terms: Terms, on_unseen: UnseenHandler) -> None:
         """Take on the factors' codes, and give each interaction's values a row of the panel."""
@@ -146,13 +188,18 @@ def as_table(arrays: list[Strided]) -> Ints:
     return np.array(arrays, np.int64) if arrays else _EMPTY_TABLE
 
 
+def located_features(chunk: Chunk, shift: Floats, form: Form) -> Ints:
+    """Return the features of a dense chunk, for a load that does not store them."""
+    return as_table(_locate(chunk.X, 1, shift, form))
+
+
 def round_up(n: int, multiple: int) -> int:
     """Return the least multiple that is at least `n`."""
     return -(-n // multiple) * multiple
 
 
 def _locate(
-    arrays: Sequence[Array], term: int, shift: Floats, collapse: bool = False
+    arrays: Sequence[Array], term: int, shift: Floats, form: Form = Form.STORE
 ) -> list[Strided]:
     """Describe arrays for the panel's rows from `term` on. Columns that interleave are rejoined."""
     located: list[Strided] = []
@@ -163,7 +210,7 @@ def _locate(
         is_long = size == 8 and array.dtype.kind != "f"
         if is_long and has_long_shift is None:
             has_long_shift = bool(np.abs(shift).max() >= EXACT_INTEGERS / 2)
-        load = loader(array.dtype, collapse, is_long and has_long_shift)
+        load = loader(array.dtype, form, is_long and has_long_shift)
         n_columns, across = (array.shape[1], array.strides[1]) if array.ndim == 2 else (1, size)
         this = Strided(array.ctypes.data, array.strides[0], across, n_columns, size, term, load)
         if this.address == next_address and this == _next_column(located[-1]):

@@ -14,7 +14,7 @@ from fastlin.design.categories import NO_CATEGORIES, Categories
 from fastlin.design.factors import Factor, Indicators, factors_of
 from fastlin.design.levels import Levels
 from fastlin.design.polynomial import Monomial, TermSpec
-from fastlin.errors import DataError, option
+from fastlin.errors import DataError, TooManyTermsError, option
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.linalg.basis import BasisChange
@@ -210,7 +210,9 @@ class Terms:
         """Refuse a model whose state would not fit in memory."""
         if memory.fits(n_bytes):
             return
+        error: type[DataError] = TooManyTermsError
         if self.n_coef > 2 * self.n_dense:
+            error = DataError
             span, widest = max(zip(self.spans, self.factors, strict=True), key=lambda x: len(x[0]))
             remedy = f"Column {widest.name!r} has {len(span):,} levels: group them, or leave it out"
         elif not self.is_linear:
@@ -219,7 +221,7 @@ class Terms:
             )
         else:
             remedy = "Use fewer features or targets"
-        raise DataError(
+        raise error(
             f"a model of {self.n_coef - 1:,} terms needs {memory.in_gigabytes(n_bytes)} of "
             f"memory, and there is {memory.in_gigabytes(memory.capacity())}. {remedy}. "
             "GDRegressor needs memory only in proportion to the terms"

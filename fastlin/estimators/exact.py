@@ -22,9 +22,10 @@ from fastlin.stats.gram import Gram, accumulate_gram
 from fastlin.typing import Absorb, Categorical, Data, HandleUnknown, Interactions, Progress, Values
 
 NO_MOMENTS = (
-    "this fit had more columns than rows, so it kept no moments. To add rows later, "
-    "use partial_fit from the start"
+    "this fit kept no moments, as it had more columns than rows or took conjugate gradients. "
+    "To keep them, use partial_fit from the start"
 )
+SCIKIT_LEARN_SOLVERS = "svd", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"  # which all mean "auto"
 
 
 class ExactRegressor(Regressor):
@@ -48,6 +49,8 @@ class ExactRegressor(Regressor):
     @property
     def rank_(self) -> int:
         """The number of independent terms, not counting the intercept."""
+        if self._model.rank is None and not self._model.gram:
+            raise AttributeError(NO_MOMENTS)
         with Settings(self.n_jobs):
             return normal.rank_of(self._model)
 
@@ -72,7 +75,7 @@ class _FixedAlpha(ExactRegressor):
     def fit(
         self, X: Data | Moments, y: Values | None = None, sample_weight: Values | None = None
     ) -> Self:
-        """Fit from scratch, in one pass.
+        """Fit from scratch.
 
         Parameters
         ----------
@@ -82,12 +85,14 @@ class _FixedAlpha(ExactRegressor):
         sample_weight : array-like of shape (n_samples,), optional
         """
         objective = self._own_objective()
+        solver = self._solver()
         with self._settings():
             if isinstance(X, Moments):
                 model = normal.solve(require_rows(self._given(X, y, sample_weight)), objective)
             else:
                 spec = self._spec()
-                model = fit_exactly(self._open_to_fit(spec, X, y, sample_weight), spec, objective)
+                source = self._open_to_fit(spec, X, y, sample_weight)
+                model = fit_exactly(source, spec, objective, solver)
         return self._keep(FitState(state=model.gram, model=model))
 
     def partial_fit(
@@ -115,6 +120,9 @@ class _FixedAlpha(ExactRegressor):
 
     def _own_objective(self) -> Objective:
         return self._objective(alpha=0.0, standardize=False)
+
+    def _solver(self) -> str:
+        return "auto"
 
     def _given(self, moments: Moments, y: Any, sample_weight: Any) -> Gram | None:
         if y is not None or sample_weight is not None:
@@ -220,6 +228,10 @@ class Ridge(_FixedAlpha):
     standardize : bool
         Penalise as if the features had been through `StandardScaler`. `coef_` stays in their own
         units.
+    solver : {"auto", "cholesky", "cg"}
+        All reach the same optimum. "cholesky" reads the data once, and keeps its moments. "cg" is
+        conjugate gradients, which read it a few times, keep no moments, and are quicker on hundreds
+        of columns or more. "auto" takes them only for too many terms, or thousands of sparse ones.
     fit_intercept, degree, interaction_only, categorical, interactions
         As for `LinearRegression`.
     handle_unknown, n_jobs, progress
@@ -237,6 +249,7 @@ class Ridge(_FixedAlpha):
         alpha: float | Sequence[float] | Floats = 1.0,
         *,
         standardize: bool = False,
+        solver: str = "auto",
         fit_intercept: bool = True,
         degree: int = 1,
         interaction_only: bool = False,
@@ -248,6 +261,7 @@ class Ridge(_FixedAlpha):
     ) -> None:
         self.alpha = alpha
         self.standardize = standardize
+        self.solver = solver
         self.fit_intercept = fit_intercept
         self.degree = degree
         self.interaction_only = interaction_only
@@ -257,5 +271,15 @@ class Ridge(_FixedAlpha):
         self.n_jobs = n_jobs
         self.progress = progress
 
+    @property
+    def n_iter_(self) -> int | None:
+        """The reads of the data by conjugate gradients, or None if another solver was taken."""
+        return self._model.n_iter
+
     def _own_objective(self) -> Objective:
         return self._objective(self.alpha, self.standardize)
+
+    def _solver(self) -> str:
+        if isinstance(self.solver, str) and self.solver in SCIKIT_LEARN_SOLVERS:
+            return "auto"
+        return parameters.choice(self.solver, "solver", ("auto", "cholesky", "cg"))

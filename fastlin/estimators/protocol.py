@@ -70,12 +70,13 @@ class Parameterised:
         return self
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import RegressorTags, Tags, TargetTags  # only scikit-learn calls this
+        from sklearn.utils import InputTags, RegressorTags, Tags, TargetTags  # only it calls this
 
         return Tags(
             "regressor",
             TargetTags(required=True, multi_output=True),
             regressor_tags=RegressorTags(),
+            input_tags=InputTags(sparse=True),
         )
 
 

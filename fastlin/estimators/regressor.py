@@ -61,7 +61,7 @@ class Regressor(Parameterised, Saveable):
         A row that `missing="drop"` leaves out gets NaN. Dask input gives a lazy Dask collection.
         """
         predictor = self._predictor()
-        source = self._open(X)
+        source = self._open(X, is_shifted=predictor.is_shifted)
         with self._settings():
             return source.map_rows(predictor.predict_all, predictor.terms.schema)
 
@@ -88,7 +88,7 @@ class Regressor(Parameterised, Saveable):
     def score(self, X: Data, y: Values | None = None, sample_weight: Values | None = None) -> float:
         """Return R² on this data, averaged over the targets."""
         predictor = self._predictor()
-        source = self._open(X, y, sample_weight, target=True)
+        source = self._open(X, y, sample_weight, target=True, is_shifted=predictor.is_shifted)
         with self._settings():
             r2 = scoring.measure(predictor, source).r2
         return float(r2.sum()) / len(r2)
@@ -264,7 +264,7 @@ class Regressor(Parameterised, Saveable):
 
     def _predictions(self, X: Data, keep: tuple[str, ...] = ()) -> Iterator[tuple[Chunk, Floats]]:
         predictor = self._predictor()
-        chunks = iter(self._open(X, keep=keep))
+        chunks = iter(self._open(X, keep=keep, is_shifted=predictor.is_shifted))
         settings = Settings(self.n_jobs, self.progress, closes_bar=False)
         with contextlib.closing(settings.bar):
             while True:
@@ -286,6 +286,7 @@ class Regressor(Parameterised, Saveable):
         *,
         target: bool = False,
         keep: tuple[str, ...] = (),
+        is_shifted: bool = True,
     ) -> Source:
         """Open data to apply the fitted model to."""
         terms = self._fitted.seen.terms
@@ -295,6 +296,7 @@ class Regressor(Parameterised, Saveable):
             fitting=False,
             target=target,
             keep=keep,
+            is_shifted=is_shifted,
             owner=type(self).__name__,
         )
         return open_source(X, y, weight, request, groups)

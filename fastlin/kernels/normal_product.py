@@ -6,8 +6,9 @@ import numpy as np
 
 from fastlin.kernels.jit import Index, OutMatrix, OutVector, inline, kernel
 from fastlin.kernels.labels import ABSENT
-from fastlin.kernels.packing.pack import PackArgs, pack, placed, whole_steps
-from fastlin.kernels.predict import combine
+from fastlin.kernels.packing.pack import PackArgs, has_unpacked, placed, read, whole_steps
+from fastlin.kernels.predict import Collapse, combine, pack_collapsed
+from fastlin.kernels.sparse_product import multiply_rows
 from fastlin.kernels.tiles import DOT_HEIGHT, STRIP, dot_tile
 from fastlin.kernels.vectors import weighted_sums
 
@@ -27,17 +28,29 @@ class Product(NamedTuple):
 
 @kernel
 def normal_product(
-    args: PackArgs, first: int, last: int, product: Product, scores: OutMatrix, start: int
+    args: PackArgs,
+    first: int,
+    last: int,
+    product: Product,
+    features: Collapse,
+    feature_sums: Collapse,
+    scores: OutMatrix,
+    start: int,
 ) -> None:
     """Add the rows `first:last` to the product.
 
-    Unless `scores` has no rows, it takes each model's `W(Xv - y)`, with a column for each row from
-    `start` on.
+    If `features` are collapsed, there is one vector, and `feature_sums` has the transposed loads
+    and what they add to. Unless `scores` has no rows, it takes each model's `W(Xv - y)`, with a
+    column for each row from `start` on.
     """
     for top in range(first, last, args.block):
         rows = min(args.block, last - top)
-        pack(args, top, rows)
+        pack_collapsed(args, top, rows, features)
         add_panel(args, np.int64(0), rows, product)
+        if len(features.arrays):
+            for r in range(whole_steps(rows)):
+                args.panel[1, r] = product.values[0, r]
+            read(args, feature_sums.arrays, feature_sums.shift, feature_sums.slopes, rows, True)
         for v in range(len(scores)):
             out = scores[v, top - start :]
             for r in range(rows):
@@ -58,10 +71,16 @@ def add_panel(args: PackArgs, top: Index, rows: int, product: Product) -> None:
         target = panel[args.n_dense + v % (args.n_packed - args.n_dense), top:]
         for r in range(rows):
             residual[r] -= target[r]
-        product.squares[v] += weighted_sums(residual, weights, 0.0, rows)[1]
+    if has_unpacked(args):
+        for v in range(len(product.vectors)):
+            own_sums = sums[v] if v < len(sums) else values[v, :0]
+            multiply_rows(args, top, product.vectors[v], values[v, :rows], own_sums)
+    for v in range(len(product.squares)):
+        product.squares[v] += weighted_sums(values[v], weights, 0.0, rows)[1]
     if args.weights:
         for r in range(rows):
-            product.squares[0] += np.nan if weights[r] < 0.0 else 0.0
+            if weights[r] < 0.0:
+                product.squares[:] = np.nan
         for v in range(len(sums)):
             for r in range(rows):
                 values[v, r] *= weights[r]

@@ -7,7 +7,8 @@ import numpy as np
 from fastlin.kernels.jit import Index, Matrix, OutIndexTable, OutMatrix, OutVector, inline, kernel
 from fastlin.kernels.labels import ABSENT
 from fastlin.kernels.mean_variance import merge_panel
-from fastlin.kernels.packing.pack import PackArgs, pack, placed, read
+from fastlin.kernels.packing.pack import PackArgs, has_unpacked, pack, placed, read
+from fastlin.kernels.sparse_product import multiply_rows
 from fastlin.kernels.tiles import COUNTS, combine_tile
 from fastlin.kernels.tuning import COMBINE_CELLS
 from fastlin.kernels.vectors import dot, weighted_sums
@@ -76,12 +77,21 @@ def squared_errors(
 def _evaluate(
     args: PackArgs, top: int, rows: int, features: Collapse, coef: Matrix, values: OutMatrix
 ) -> None:
+    pack_collapsed(args, top, rows, features)
+    combine(args, coef, np.int64(0), rows, values)
+    if has_unpacked(args):
+        for k in range(len(coef)):
+            multiply_rows(args, np.int64(0), coef[k], values[k, :rows], values[k, :0])
+
+
+@inline
+def pack_collapsed(args: PackArgs, top: int, rows: int, features: Collapse) -> None:
+    """Pack some rows, and sum any such features."""
     padded = pack(args, top, rows)
     if len(features.arrays):
         for r in range(padded):
             args.panel[1, r] = 0.0
         read(args, features.arrays, features.shift, features.slopes, rows, True)
-    combine(args, coef, np.int64(0), rows, values)
 
 
 @inline

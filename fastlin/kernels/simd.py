@@ -20,6 +20,8 @@ from numba.core.registry import cpu_target
 
 T = TypeVar("T")
 F64 = ir.DoubleType()
+F32 = ir.FloatType()
+I16 = ir.IntType(16)
 I32 = ir.IntType(32)
 I64 = ir.IntType(64)
 
@@ -51,7 +53,7 @@ TARGET = _numba_target()
 def _operator(on_floats: str, on_integers: str) -> Callable[[Value, Value | float], Value]:
     def apply(left: Value, right: Value | float) -> Value:
         operand = right.ir if isinstance(right, Value) else left.ir.type(right)
-        name = on_integers if isinstance(left.ir.type, ir.IntType) else on_floats
+        name = on_integers if left.is_integer else on_floats
         return Value(left.builder, getattr(left.builder, name)(left.ir, operand))
 
     return apply
@@ -75,6 +77,16 @@ class Value:
     def lanes(self) -> int:
         """The length of a vector."""
         return self.ir.type.count
+
+    @property
+    def is_integer(self) -> bool:
+        """Whether this is an integer, or a vector of them."""
+        return isinstance(getattr(self.ir.type, "element", self.ir.type), ir.IntType)
+
+    def cast(self, instruction: str, element: ir.Type) -> Value:
+        """Convert each lane, by one of LLVM's instructions."""
+        kind = ir.VectorType(element, self.lanes)
+        return Value(self.builder, getattr(self.builder, instruction)(self.ir, kind))
 
     def shuffle(self, other: Value, lanes: Sequence[int]) -> Value:
         """Pick lanes from the concatenation of two vectors."""
@@ -159,9 +171,9 @@ class Code:
         """Return a float."""
         return Value(self.builder, F64(number))
 
-    def zeros(self, lanes: int) -> Value:
+    def zeros(self, lanes: int, element: ir.Type = F64) -> Value:
         """Return a vector of zeros."""
-        return self.constant(0.0).splat(lanes)
+        return Value(self.builder, element(0)).splat(lanes)
 
     @contextlib.contextmanager
     def loop(self, stop: Value, step: int = 1) -> Iterator[Value]:
@@ -196,8 +208,9 @@ class Code:
         """Apply an LLVM intrinsic whose result has the type of its first operand."""
         kind = first.ir.type
         operands = [v.ir if isinstance(v, Value) else kind(v) for v in (first, *others)]
-        suffix = f"v{kind.count}f64" if isinstance(kind, ir.VectorType) else kind.intrinsic_name
-        return self._call(f"llvm.{name}.{suffix}", kind, operands)
+        count = f"v{kind.count}" if isinstance(kind, ir.VectorType) else ""
+        element = getattr(kind, "element", kind).intrinsic_name
+        return self._call(f"llvm.{name}.{count}{element}", kind, operands)
 
     def prefetch(self, address: Value) -> None:
         """Start to fetch a cache line. A prefetch never faults, whatever the address."""

@@ -5,37 +5,77 @@ vectorised along the samples: a few terms against a strip of four. That wastes n
 data or on the diagonal. The lanes are summed once, at the end.
 """
 
+import enum
 import functools
 import operator
 from typing import Any
 
-from fastlin.kernels.simd import TARGET, Array, Code, Target, Value, Variable, intrinsic
+import numpy as np
+
+from fastlin.kernels.simd import (
+    F32,
+    F64,
+    I16,
+    I32,
+    I64,
+    NEON,
+    TARGET,
+    Array,
+    Code,
+    Target,
+    Value,
+    Variable,
+    intrinsic,
+)
 
 STRIP = 4
 ROW_STEP = 8  # samples are padded with zeros to a multiple of this: whole vectors on every target
-COMBINE_STEP = 32  # `combine` reads and writes samples up to a multiple of this
+COMBINE_STEP = 32  # `combine` and the rough tile take samples up to a multiple of this
 DIAGONAL = 0  # the height that stands for the triangle on the diagonal
 DOT_HEIGHT = 3
 COUNTS = 1, 2, 4, 6  # of combinations in one tile
+ROUGH_NORM = 32_000.0  # of a term in a rough panel. No product of two can then overflow 32 bits
 
 
-def tile_height(target: Target, precise: bool) -> int:
+class Precision(enum.Enum):
+    """The arithmetic of a Gram tile."""
+
+    ROUGH = enum.auto()  # about four digits, for a preconditioner
+    FAST = enum.auto()  # float64
+    PRECISE = enum.auto()  # double-double
+
+
+def rough_dtype(target: Target) -> np.dtype:
+    """Return the type that multiplies fastest. NEON gains nothing from 16-bit integers."""
+    return np.dtype("f4" if target == NEON else "i2")
+
+
+def tile_height(target: Target, precision: Precision) -> int:
     """Return how many terms a tile can hold against a strip without spilling a register."""
-    fast = (target.registers - 1) // (STRIP + 1)
-    return fast // 2 if precise else fast
+    n_spare = 2 if precision is Precision.ROUGH else 1  # integers may multiply apart from adding
+    height = (target.registers - n_spare) // (STRIP + 1)
+    return height // 2 if precision is Precision.PRECISE else height
 
 
-def make_gram_tile(target: Target, precise: bool) -> Any:
+def tile_step(target: Target, precision: Precision) -> int:
+    """Return the samples in one vector."""
+    return 8 * target.lanes // (rough_dtype(target).itemsize if precision is Precision.ROUGH else 8)
+
+
+def make_gram_tile(target: Target, precision: Precision) -> Any:
     """Generate `sums[j // STRIP, i:i+height] += panel[i:i+height] @ panel[j:j+STRIP].T`.
 
-    A row of `sums` is a strip of high parts, then a strip of low parts. The fast tile also takes
-    the height `DIAGONAL`. Each step prefetches `ahead`, which then advances by `pace` bytes.
-
-    The precise tile starts each sum at an anchor of four times its bound `norms[i] * norms[j]`.
-    Successive sums then lie within a factor of two, so their difference is exact, and a second
-    FMA recovers what the first one rounded away.
+    A row of `sums` is a strip of high parts, then a strip of low parts. Unless it is precise, the
+    tile also takes the height `DIAGONAL`. Each step prefetches `ahead`, which then advances by
+    `pace` bytes.
     """
-    lanes = target.lanes
+    step = tile_step(target, precision)
+    lowest = 1 if precision is Precision.PRECISE else DIAGONAL
+    new_sum = {
+        Precision.ROUGH: _RoughSum,
+        Precision.FAST: _Sum,
+        Precision.PRECISE: _PreciseSum,
+    }[precision]
 
     def gram_tile(
         code: Code,
@@ -49,37 +89,120 @@ def make_gram_tile(target: Target, precise: bool) -> Any:
         ahead: Value,
         pace: Value,
     ) -> None:
-        lowest = 1 if precise else DIAGONAL
-        for height in code.cases(heights, range(lowest, tile_height(target, precise) + 1)):
-            grid = [(a, b) for a in range(height or STRIP) for b in range(STRIP)]
-            cells = [(a, b) for b, a in sorted((b, a) for a, b in grid) if height or b <= a]
-            zero = code.zeros(lanes)
-            anchors = {
-                (a, b): (norms.load(i + a) * norms.load(j + b) * 4.0).splat(lanes)
-                if precise
-                else zero
-                for a, b in grid
-            }
-            high = {cell: Variable(anchors[cell]) for cell in grid}
-            low = {cell: Variable(zero) for cell in grid if precise}
+        for height in code.cases(heights, range(lowest, tile_height(target, precision) + 1)):
+            grid = [
+                [new_sum(code, target, norms, i + a, j + b) for b in range(STRIP)]
+                for a in range(height or STRIP)
+            ]
+            for a in range(len(grid)):  # the next strip's sums, which may lie beyond L2
+                code.prefetch(sums.address(j // STRIP + 1, i + a, 0))
             address = Variable(ahead)
-            with code.loop(rows, lanes) as r:
+            with code.loop(rows, step) as r:
                 code.prefetch(address.value)
                 address.value += pace
-                for a, b in cells:  # LLVM merges the repeated loads
-                    down = panel.load(i + a, r, lanes=lanes)
-                    across = panel.load((j if height else i) + b, r, lanes=lanes)
-                    old = high[a, b].value
-                    new = code.call("fma" if precise else "fmuladd", down, across, old)
-                    high[a, b].value = new
-                    if precise:
-                        low[a, b].value += code.call("fma", down, across, old - new)
-            for a in range(height or STRIP):
-                part = _sum_lanes([high[a, b].value - anchors[a, b] for b in range(STRIP)])
-                error = _sum_lanes([low[a, b].value for b in range(STRIP)]) if precise else None
-                flush(sums, i + a, j, part, error)
+                for b in range(STRIP):
+                    for a in range(0 if height else b, len(grid)):  # LLVM merges repeated loads
+                        down = panel.load(i + a, r, lanes=step)
+                        across = panel.load((j if height else i) + b, r, lanes=step)
+                        grid[a][b].add(down, across)
+            for a, strip in enumerate(grid):
+                # Strips of targets meet only themselves, so they all share the last of `sums`.
+                at = sums.address(code.call("smin", j // STRIP, sums.shape[0] - 1), i + a, 0)
+                new_sum.flush(strip, at)
 
     return intrinsic(gram_tile)
+
+
+class _Sum:
+    """The products of the terms `i` and `j`, in one register."""
+
+    def __init__(self, code: Code, target: Target, norms: Array, i: Value, j: Value) -> None:
+        self.code = code
+        self.norms = norms
+        self.i = i
+        self.j = j
+        self._start(target)
+
+    def add(self, down: Value, across: Value) -> None:
+        self.high.value = self.code.call("fmuladd", down, across, self.high.value)
+
+    @staticmethod
+    def flush(strip: list[Any], address: Value) -> None:
+        """Add a strip of sums to their totals."""
+        _add_two_sum(address, _sum_lanes([cell.high.value for cell in strip]))
+
+    def _start(self, target: Target) -> None:
+        self.high = Variable(self.code.zeros(target.lanes))
+
+
+class _PreciseSum(_Sum):
+    """A sum that starts at an anchor of four times its bound, `norms[i] * norms[j]`.
+
+    Successive sums then lie within a factor of two, so their difference is exact, and a second FMA
+    recovers what the first one rounded away.
+    """
+
+    def add(self, down: Value, across: Value) -> None:
+        old = self.high.value
+        self.high.value = self.code.call("fma", down, across, old)
+        self.low.value += self.code.call("fma", down, across, old - self.high.value)
+
+    @staticmethod
+    def flush(strip: list[Any], address: Value) -> None:
+        high = _sum_lanes([cell.high.value - cell.anchor for cell in strip])
+        _add_two_sum(address, high, _sum_lanes([cell.low.value for cell in strip]))
+
+    def _start(self, target: Target) -> None:
+        bound = self.norms.load(self.i) * self.norms.load(self.j)
+        self.anchor = (bound * 4.0).splat(target.lanes)
+        self.high = Variable(self.anchor)
+        self.low = Variable(self.code.zeros(target.lanes))
+
+
+class _RoughSum(_Sum):
+    """A sum of 32 bits, for terms that have been scaled from their `norms` to `ROUGH_NORM`."""
+
+    def add(self, down: Value, across: Value) -> None:
+        if not down.is_integer:
+            super().add(down, across)
+            return
+        # This is one instruction with VNNI, and two without.
+        products = down.cast("sext", I32) * across.cast("sext", I32)
+        even, odd = (products.shuffle(products, range(k, down.lanes, 2)) for k in (0, 1))
+        self.high.value += even + odd
+
+    @staticmethod
+    def flush(strip: list[Any], address: Value) -> None:
+        total = _sum_lanes([cell.high.value for cell in strip])
+        first = strip[0]
+        own = (first.norms.load(first.i) * ROUGH_NORM**-2).splat(STRIP)
+        scales = own * first.norms.load(first.j, lanes=STRIP)
+        total = total.cast("sitofp" if total.is_integer else "fpext", F64)
+        address.store(first.code.call("fmuladd", total, scales, address.load(F64, STRIP)))
+
+    def _start(self, target: Target) -> None:
+        element = I32 if rough_dtype(target).kind == "i" else F32
+        self.high = Variable(self.code.zeros(2 * target.lanes, element))
+
+
+def make_rounding(target: Target) -> Any:
+    """Generate `rough[j, :rows] = factor * panel[j, :rows]`, rounded to the rough dtype."""
+    step = tile_step(target, Precision.ROUGH)
+
+    def round_term(
+        code: Code, panel: Array, rough: Array, j: Value, factor: Value, rows: Value
+    ) -> None:
+        with code.loop(rows, step) as r:
+            values = panel.load(j, r, lanes=step)
+            if rough_dtype(target).kind == "f":
+                rounded = (values * factor.splat(step)).cast("fptrunc", F32)
+            else:  # adding this leaves the nearest integer in the lowest bits
+                offset = code.constant(1.5 * 2**52).splat(step)
+                total = code.call("fmuladd", values, factor.splat(step), offset)
+                rounded = total.cast("bitcast", I64).cast("trunc", I16)
+            rough.store(j, r, value=rounded)
+
+    return intrinsic(round_term)
 
 
 def make_dot_tile(target: Target) -> Any:
@@ -151,18 +274,15 @@ def make_combine_tile(target: Target) -> Any:
     return intrinsic(combine_tile)
 
 
-def flush(sums: Array, i: Value, j: Value, part: Value, error: Value | None = None) -> None:
-    """Add a strip of partial sums to the double-double totals, by Knuth's two-sum.
-
-    Strips of targets meet only themselves, so they all share the last strip of `sums`.
-    """
-    strip = Code(j.builder).call("smin", j // STRIP, sums.shape[0] - 1)
-    old, low = (sums.load(strip, i, k, lanes=STRIP) for k in (0, STRIP))
+def _add_two_sum(address: Value, part: Value, error: Value | None = None) -> None:
+    """Add a strip of partial sums to the double-double totals at an address, by Knuth's two-sum."""
+    of_low = address + 8 * STRIP
+    old = address.load(F64, STRIP)
     new = old + part
     seen = new - old
-    low += (old - (new - seen)) + (part - seen)
-    sums.store(strip, i, 0, value=new)
-    sums.store(strip, i, STRIP, value=low + error if error else low)
+    low = of_low.load(F64, STRIP) + ((old - (new - seen)) + (part - seen))
+    address.store(new)
+    of_low.store(low + error if error else low)
 
 
 def _sum_lanes(vectors: list[Value]) -> Value:
@@ -175,9 +295,6 @@ def _sum_lanes(vectors: list[Value]) -> Value:
     return functools.reduce(operator.add, parts)
 
 
-FAST_HEIGHT = tile_height(TARGET, False)
-PRECISE_HEIGHT = tile_height(TARGET, True)
-fast_tile = make_gram_tile(TARGET, False)
-precise_tile = make_gram_tile(TARGET, True)
 dot_tile = make_dot_tile(TARGET)
 combine_tile = make_combine_tile(TARGET)
+round_term = make_rounding(TARGET)

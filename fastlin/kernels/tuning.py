@@ -4,8 +4,13 @@ Sizes suit a 32 KB L1 and an L2 of 512 KB or more. A cell is one float64. Costs 
 cycles on a core with AVX2, fitted to timings. They only choose between ways to do the same work.
 """
 
+from fastlin.kernels.simd import TARGET
+
+_HAS_TALL_TILES = TARGET.registers == 32  # as on AVX-512 and NEON, which also have more L2
+
 # Panels: the rows that are packed at a time.
-GRAM_BLOCK = 384  # a strip and a tile's terms then fill most of L1
+GRAM_BLOCK = 256 if _HAS_TALL_TILES else 384  # a strip and a tile's terms then fill most of L1
+ROUGH_BLOCK = 1024  # the same, in a quarter of the bytes. More rows would round them more coarsely
 NARROW_TERMS = 12  # with so few terms, the read bounds the time,
 NARROW_GRAM_BLOCK = 128  # and short blocks let it overlap with the arithmetic
 ROW_ORDER_CELLS = 1 << 11  # other panels take half of L1,
@@ -15,12 +20,12 @@ COLUMN_ORDER_BLOCKS = 256, 2048
 DESCENT_BLOCK = 256  # many batches are packed while their cache lines and pages are at hand,
 WIDE_TERMS = 128  # but from this many terms such a panel would leave L2,
 WIDE_DESCENT_BLOCK = 32  # so rows are packed one batch at a time
+REREAD_CELLS = 1 << 13  # of rows that a product reads twice. They and the next ones stay in L2
 
 # Tiles.
-BAND_TERMS = 108  # of a Gram panel, which stay in L2 while each strip passes over them
+BAND_TERMS = 216 if _HAS_TALL_TILES else 72  # that stay in L2 while each strip passes over them
 COMBINE_CELLS = 1 << 15  # of a panel, which stay in L2 while each target passes over them
 MIRRORED_ROWS = 16  # of a symmetric matrix at a time, so that each write fills whole cache lines
-LEAST_OUTER_TERMS = 192  # that an outer tile must meet, to repay transposing its own
 CACHED_CELLS = 1 << 18  # data this small is likely in cache, so no prefetching is planned
 CHOLESKY_SERIAL_COLUMNS = 288  # up to here the factor stays in L2, and threads do not pay
 CHOLESKY_BAND = 96  # rows that threads share at a time: a few groups each
@@ -38,6 +43,7 @@ LEAST_THREADED_FOLD = 64  # terms. A smaller fold holds the GIL for most of its 
 PROBE_ROWS = 4096  # a first segment, cheap to redo if it needs the precise tile
 SEGMENT_CELLS = 1 << 26  # later ones. Redoing one costs a fraction of a second
 PRECISE_FACTOR = 3  # the precise tile has two FMAs and two additions where the fast one has one FMA
+ROUGH_FACTOR = 0.3  # the rough tile has four times the lanes, but its panel has to be rounded
 CHECK_OVERHEAD = 150_000  # the Python around a check
 RETRY_COST = 200_000  # below this, redoing a segment costs less than sampling for its shift
 
@@ -88,12 +94,37 @@ FEW_GRAPH_LEVELS = 64  # of a factor, which cost conjugate gradients at most as 
 LEAST_DUAL_COLUMNS = 256  # below this the usual moments are cheap, and can be added to
 DEAR_PRODUCTS = 100_000  # in double-double, that cost more than the rest of a small fit
 DESCENT_BYTES_PER_TERM = 2048  # panels, vectors and past steps
+CG_BYTES_PER_TERM = 512  # vectors, and a name
 MOST_MOMENTS_TERMS = 2048  # for a descent to check itself by exact moments: up to 400 MB
+MOST_SPARSE_TERMS = 2500  # whose moments cost about as much as conjugate gradients on sparse rows
+FEW_SPARSE_ROWS = 500  # whose dual does, as it factors several matrices
+ROUGH_READS = 3  # that follow the rough moments, as a rule
+ENTRY_CELLS = 3  # dense values that cost as much as one sparse entry
+SUMMED_ROWS = 1 << 16  # whose sparse entries float64 adds up to twelve digits, at the worst
+FEW_TARGETS = 8  # whose reads cost little more than those of one
+
+
+def repays_rough_tile(n_dense: int, n_coef: int, n_targets: int) -> bool:
+    """Tell whether neither many levels nor many targets undo what the rough tile saves."""
+    saved = (1 - ROUGH_FACTOR) * gram_row_cost(n_dense, n_targets)
+    has_cheap_reads = ROUGH_READS * gradient_row_cost(n_dense, n_coef, n_targets) < saved
+    has_few_levels = n_coef - n_dense <= max(n_dense, QUICK_KEPT_LEVELS)
+    return has_few_levels and (n_targets <= FEW_TARGETS or has_cheap_reads)
 
 
 def gram_row_cost(n_dense: int, n_targets: int) -> float:
     """Estimate one row in the fast tile: a triangle at seven products a cycle, and the packing."""
     return n_dense * (n_dense + 2 * n_targets) / 14 + n_dense + n_targets + 2
+
+
+def listed_entries(n_dense: int) -> int:
+    """Return how many sparse entries to list at a time: enough to repay a sweep over the sums."""
+    return min(max(n_dense**2 // 4, 1 << 13), 1 << 21)
+
+
+def pairs_row_cost(n_entries: float, mean_square: float, n_targets: int) -> float:
+    """Estimate one sparse row's pairs in double-double, from the moments of its entries' count."""
+    return 3 * mean_square + (25 + 6 * n_targets) * (n_entries + 1)
 
 
 def scatter_row_cost(n_packed: int, n_factors: int) -> float:
@@ -126,17 +157,17 @@ def refinement_cost(n_terms: int, n_steps: int) -> float:
     return n_terms**2 * (0.15 + 1.5 * (n_steps - 1))
 
 
-def sum_row_cost(n_terms: int) -> float:
+def sum_row_cost(n_terms: float) -> float:
     """Estimate packing one row and taking a sum or two of each term."""
     return 3 * n_terms
 
 
-def predict_row_cost(n_dense: int, n_outputs: int) -> float:
+def predict_row_cost(n_dense: float, n_outputs: int) -> float:
     """Estimate one row's predictions: reading it, six products a cycle, and writing them."""
     return (n_dense + 4) * (1.5 + n_outputs / 6) + 2 * n_outputs
 
 
-def gradient_row_cost(n_dense: int, n_coef: int, n_vectors: int) -> float:
+def gradient_row_cost(n_dense: float, n_coef: int, n_vectors: int) -> float:
     """Estimate reading one row, its forward and backward products, and its share of a step."""
     return (n_dense + 8) * (1.5 + n_vectors / 3) + n_coef * n_vectors / 32
 

@@ -7,11 +7,12 @@ import numpy as np
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.linalg import cholesky as kernels
-from fastlin.kernels.linalg.cholesky import GROUP
+from fastlin.kernels.linalg.solve_tile import GROUP
 from fastlin.linalg.double_double import DD
 from fastlin.runtime import memory, threads
 
 EPSILON = 2.0**-52
+OVERESTIMATE = 4  # of the smallest eigenvalue, at most
 
 
 def is_dear(rows: DD) -> bool:

@@ -67,6 +67,7 @@ class FittedModel:
     gram: Gram | None = None
     measured: SumsOfSquares | None = None  # by a solver that has no moments to derive them from
     rank: int | None = None  # if the solve revealed it
+    n_iter: int | None = None  # of conjugate gradients
     search: Search | None = None
     within_tss: Floats | None = None  # once any fixed effects are partialled out
     elimination: Elimination | None = None  # which a summary would otherwise repeat

@@ -8,7 +8,7 @@ import pyarrow as pa
 from fastlin.errors import listing, option
 from fastlin.kernels.jit import Floats
 from fastlin.sources.chunk import Chunk
-from fastlin.sources.columns.column import is_arrow, one_piece
+from fastlin.sources.columns.column import as_arrow, one_piece
 from fastlin.sources.columns.numbers import decoded
 
 
@@ -39,7 +39,7 @@ class Frames:
 
     def _kept(self, chunk: Chunk, name: str) -> pa.Array:
         column = chunk.kept[name]
-        column = decoded(column) if is_arrow(column) else pa.array(column)
+        column = decoded(as_arrow(column))
         kind = self.types.setdefault(
             name, pa.large_string() if column.type == pa.null() else column.type
         )

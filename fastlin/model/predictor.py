@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from fastlin.design import unseen
-from fastlin.design.packer import Packer, as_table
+from fastlin.design.combinations import Combinations
+from fastlin.design.packer import Packer
 from fastlin.design.terms import Terms
 from fastlin.design.unseen import UnseenHandler
 from fastlin.kernels import predict as kernels
@@ -22,19 +22,6 @@ from fastlin.sources.source import Source
 from fastlin.stats.mean_variance import MeanVariance
 
 OVERFLOW = "the predictions are too large for float64"
-_NOTHING = np.empty(0)
-
-
-class _Combinations(NamedTuple):
-    """Rows of coefficients, as the kernels take them.
-
-    A single linear one needs no panel of the features. Its loads sum them, by `shift` and `slopes`,
-    and `coef` then acts on that sum.
-    """
-
-    coef: Floats
-    shift: Floats = _NOTHING
-    slopes: Floats = _NOTHING
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,25 +35,30 @@ class LinearPredictor:
     shift: Floats
     coef: Floats  # predicts the shifted targets
     on_unseen: UnseenHandler = unseen.refuse
+    # For dense and for sparse chunks. Each costs as much as there are terms.
+    _prepared: dict[bool, Combinations] = field(default_factory=dict)
 
     @property
     def target_shift(self) -> Floats:
         """The part of the shift that belongs to the targets."""
         return self.shift[self.terms.n_numeric :]
 
+    @functools.cached_property
+    def is_shifted(self) -> bool:
+        """Whether any feature is."""
+        return bool(self.shift[: self.terms.n_numeric].any())
+
     def handling(self, on_unseen: UnseenHandler) -> LinearPredictor:
         """Return the same function, with another way to meet an unseen level."""
-        other = LinearPredictor(self.terms, self.shift, self.coef, on_unseen)
-        vars(other)["_unshifted"] = self._unshifted  # which costs as much as there are levels
-        return other
+        return LinearPredictor(self.terms, self.shift, self.coef, on_unseen, self._prepared)
 
     def predict(self, chunk: Chunk, out: Floats | None = None) -> Floats:
         """Return one row of predictions for each of the chunk's rows, NaN for those not in use."""
         out = np.empty((chunk.length, len(self.coef))) if out is None else out
         if not chunk.n_dropped:
-            return self._apply(chunk, self._unshifted, out)
+            return self._apply(chunk, self._unshifted(chunk), out)
         out.fill(np.nan)
-        out[chunk.rows] = self._apply(chunk, self._unshifted)
+        out[chunk.rows] = self._apply(chunk, self._unshifted(chunk))
         return out
 
     def predict_all(self, source: Source) -> Floats:
@@ -91,11 +83,11 @@ class LinearPredictor:
 
     def combine(self, chunk: Chunk, coef: Floats) -> Floats:
         """Return any combinations of the shifted terms, for the rows in use."""
-        return self._apply(chunk, self._combinations(coef))
+        return self._apply(chunk, self._combinations(chunk, coef))
 
     def squared_errors(self, chunk: Chunk, overflow: str = OVERFLOW) -> tuple[Floats, MeanVariance]:
         """Return the weighted sums of squared residuals, and the shifted targets' statistics."""
-        combinations = self._combinations(self.coef)
+        combinations = self._combinations(chunk, self.coef)
         n_targets = len(self.coef)
         packer, features = self._packer(chunk, combinations, targets=True)
 
@@ -109,7 +101,7 @@ class LinearPredictor:
                 kernels.squared_errors(args, first, last, *operands)
             return rss, MeanVariance.of(table)
 
-        cost = tuning.predict_row_cost(self.terms.n_dense, n_targets)
+        cost = tuning.predict_row_cost(packer.width, n_targets)
         parts = threads.share(task, packer.rows, cost, data=True)
         if not all(np.isfinite(rss + targets.m2).all() for rss, targets in parts):
             chunk.refuse(overflow)
@@ -118,35 +110,23 @@ class LinearPredictor:
         all_rss, all_targets = zip(*parts, strict=True)
         return np.sum(all_rss, axis=0), functools.reduce(MeanVariance.merge, all_targets)
 
-    def _combinations(self, coef: Floats) -> _Combinations:
-        n = self.terms.n_numeric
-        if len(coef) > 1 or not self.terms.is_linear or not n:
-            return _Combinations(np.ascontiguousarray(coef))
-        shift, slopes = np.zeros((2, 1 + n))
-        shift[1:] = self.shift[:n]
-        slopes[1:] = coef[0, 1 : 1 + n]
-        of_sum = coef.copy()
-        of_sum[0, 1] = 1.0
-        return _Combinations(of_sum, shift, slopes)
+    def _combinations(self, chunk: Chunk, coef: Floats) -> Combinations:
+        return Combinations.of(coef, self.terms, self.shift, bool(chunk.sparse))
 
     def _packer(
-        self, chunk: Chunk, combinations: _Combinations, targets: bool
+        self, chunk: Chunk, combinations: Combinations, targets: bool
     ) -> tuple[Packer, Collapse]:
-        collapsed = len(combinations.slopes) > 0
         packer = Packer(
             chunk,
             self.terms,
             self.shift,
             targets=targets,
-            collapsed=collapsed,
+            collapsed=combinations.is_collapsed,
             on_unseen=self.on_unseen,
         )
-        arrays = as_table(packer.features if collapsed else [])
-        return packer, Collapse(arrays, combinations.shift, combinations.slopes)
+        return packer, combinations.features(chunk)
 
-    def _apply(
-        self, chunk: Chunk, combinations: _Combinations, out: Floats | None = None
-    ) -> Floats:
+    def _apply(self, chunk: Chunk, combinations: Combinations, out: Floats | None = None) -> Floats:
         coef = combinations.coef
         out = np.empty((len(chunk.rows), len(coef))) if out is None else out
         if not out.size:
@@ -162,13 +142,15 @@ class LinearPredictor:
                 is_finite &= kernels.predict(args, first, last, features, coef, values, part)
             return is_finite
 
-        cost = tuning.predict_row_cost(self.terms.n_dense, len(coef))
+        cost = tuning.predict_row_cost(packer.width, len(coef))
         if not all(threads.share(task, packer.rows, cost, data=True)):
             chunk.refuse(OVERFLOW)
         return out
 
-    @functools.cached_property
-    def _unshifted(self) -> _Combinations:
-        coef = self.coef.copy()
-        coef[:, 0] += self.target_shift
-        return self._combinations(coef)
+    def _unshifted(self, chunk: Chunk) -> Combinations:
+        is_sparse = bool(chunk.sparse)
+        if is_sparse not in self._prepared:
+            coef = self.coef.copy()
+            coef[:, 0] += self.target_shift
+            self._prepared[is_sparse] = self._combinations(chunk, coef)
+        return self._prepared[is_sparse]

@@ -1,25 +1,87 @@
-"""The choice of an exact solver."""
+"""The choice of a solver. Each gives the same optimum, or leaves the data to the next."""
+
+import contextlib
+import math
+from typing import NamedTuple
 
 from fastlin.design.polynomial import TermSpec
+from fastlin.design.terms import Terms
+from fastlin.errors import DataError, IterationError, TooManyTermsError, option
 from fastlin.kernels import tuning
 from fastlin.model.fitted import FittedModel
 from fastlin.model.objective import Objective
 from fastlin.solvers import dual, normal
+from fastlin.solvers.cg import diagonal, rough
+from fastlin.sources.chunk import Chunk
 from fastlin.sources.source import Source, require_rows
-from fastlin.stats.gram import accumulate_gram
+from fastlin.stats.gram import Gram
 
 
-def fit_exactly(source: Source, spec: TermSpec, objective: Objective) -> FittedModel:
-    """Solve the dual if there are more columns than rows, and else the normal equations."""
-    if spec.degree == 1 and not spec.interactions and _is_wide(source):
-        chunks = list(source)
-        if not chunks[0].categories and (model := dual.solve(chunks, objective)):
-            return model
-    return normal.solve(require_rows(accumulate_gram(source, spec)), objective)
+class _Moments(NamedTuple):
+    """Moments that leave sparse rows of many terms to conjugate gradients, which are quicker."""
+
+    gram: Gram
+    most_sparse_terms: float
+
+    def update(self, chunk: Chunk) -> "_Moments":
+        if chunk.sparse and self.gram.terms.n_dense > self.most_sparse_terms:
+            raise TooManyTermsError("sparse rows do not repay the moments of so many terms")
+        return _Moments(self.gram.update(chunk), self.most_sparse_terms)
+
+    def merge(self, other: "_Moments") -> "_Moments":
+        return _Moments(self.gram.merge(other.gram), self.most_sparse_terms)
 
 
-def _is_wide(source: Source) -> bool:
-    if len(source.shape) != 2:  # the rows are not all at hand
-        return False
+def fit_exactly(source: Source, spec: TermSpec, objective: Objective, solver: str) -> FittedModel:
+    """Solve the dual if there are more columns than rows, and else as `solver` says."""
+    if solver == "cg":
+        source.require_passes(option("solver", "cg"))
+    may_iterate = solver != "cholesky" and not source.once and not spec.absorb
+    iterates_if_sparse = may_iterate and objective.penalty.is_positive
+    if model := _by_dual(source, spec, objective, iterates_if_sparse):
+        return model
+    try:
+        if solver == "cg":
+            with contextlib.suppress(IterationError):
+                return rough.solve(source, spec, objective)
+        most_sparse = tuning.MOST_SPARSE_TERMS if iterates_if_sparse else math.inf
+        moments = source.accumulate(
+            lambda schema: _Moments(Gram.empty(Terms(schema, spec)), most_sparse)
+        )
+        return normal.solve(require_rows(moments.gram if moments else None), objective)
+    except TooManyTermsError:
+        if not may_iterate:
+            raise
+    return _by_diagonal(source, spec, objective)
+
+
+def _by_dual(
+    source: Source, spec: TermSpec, objective: Objective, iterates_if_sparse: bool
+) -> FittedModel | None:
+    if spec.degree > 1 or spec.interactions or len(source.shape) != 2:  # or rows are not at hand
+        return None
     n_rows, n_columns = source.shape
-    return n_rows > 0 and n_columns > max(n_rows, tuning.LEAST_DUAL_COLUMNS)
+    if not n_rows or n_columns <= max(n_rows, tuning.LEAST_DUAL_COLUMNS):
+        return None
+    chunks = list(source)
+    is_dear = iterates_if_sparse and chunks[0].sparse and n_rows > tuning.FEW_SPARSE_ROWS
+    if chunks[0].categories or is_dear:
+        return None
+    try:
+        return dual.solve(chunks, objective)
+    except TooManyTermsError:
+        return None
+
+
+def _by_diagonal(source: Source, spec: TermSpec, objective: Objective) -> FittedModel:
+    try:
+        return diagonal.solve(source, spec, objective)
+    except IterationError as error:
+        shortfall = error
+    try:
+        return fit_exactly(source, spec, objective, "cholesky")
+    except TooManyTermsError as error:
+        raise DataError(
+            f"{error}. So do conjugate gradients, but {shortfall}. "
+            f"Ridge with a larger {option('alpha')} may let them"
+        ) from None

@@ -2,25 +2,32 @@
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from fastlin.design.polynomial import TermSpec
 from fastlin.design.terms import NO_TERMS, Terms
 from fastlin.kernels import tuning
-from fastlin.kernels.jit import Floats
+from fastlin.kernels.jit import Floats, Ints
+from fastlin.kernels.linalg.sparse import CSR
+from fastlin.kernels.tiles import Precision
 from fastlin.linalg.cholesky import Cholesky
 from fastlin.linalg.double_double import DD
 from fastlin.linalg.ldl import REFINABLE, Factorisation, PivotedLDL, factorise
 from fastlin.linalg.projection import project_out
+from fastlin.linalg.sparse import NO_VALUES, Sparse
+from fastlin.linalg.tables import as_lanes, new_table
 from fastlin.model.fitted import FittedModel, SumsOfSquares, raw_coefficients
 from fastlin.model.objective import Objective
 from fastlin.model.predictor import LinearPredictor
 from fastlin.solvers.normal import warn_rank
-from fastlin.sources.chunk import Array, Chunk, width
+from fastlin.sources.chunk import Chunk, width
 from fastlin.sources.columns.numbers import EXACT_INTEGERS
+from fastlin.sources.columns.sparse import is_matrix
 from fastlin.sources.schema import Schema, default_names
 from fastlin.sources.source import require_rows
+from fastlin.sources.sparse import SparseFeatures
 from fastlin.stats import mean_variance
 from fastlin.stats.gram import require_room
 from fastlin.stats.mean_variance import MeanVariance, choose_shift
@@ -33,11 +40,16 @@ WIDEST_SCALES = 1e6  # beyond this ratio, large columns can hide small ones in Z
 def solve(chunks: list[Chunk], objective: Objective) -> FittedModel | None:
     """Return the solution, or None if only the usual moments can be trusted with this data."""
     terms = Terms(chunks[0].schema, TermSpec())
+    if chunks[0].sparse and objective.penalty.standardize and not objective.fit_intercept:
+        return None  # as only the intercept centres sparse columns
     each = (mean_variance.of_inputs(chunk, terms, np.zeros(terms.n_inputs)) for chunk in chunks)
     inputs = require_rows(functools.reduce(MeanVariance.merge, each))
     inputs.require_range(terms.input_names)
     arrays = [*chunks[0].X, *chunks[0].y]
-    is_integer = np.repeat([a.dtype.kind in "iu" for a in arrays], [width(a) for a in arrays])
+    is_integer = np.zeros(terms.n_inputs, bool)
+    is_integer[mean_variance.dense_inputs(chunks[0], terms)] = np.repeat(
+        [a.dtype.kind in "iu" for a in arrays], [width(a) for a in arrays]
+    )
     if (np.abs(inputs.mean[is_integer]) >= EXACT_INTEGERS).any():  # only the kernels shift exactly
         return None
     return _Dual(_join(chunks), terms, inputs, objective).solve()
@@ -59,9 +71,11 @@ class _Dual:
         no_shift = np.zeros(terms.n_inputs)
         norm = objective.penalty.norm(terms, no_shift, lambda: inputs)
         self.scale = norm.scale[1:]
-        self.shift = (
-            choose_shift(terms, no_shift, inputs) if objective.fit_intercept else norm.origin
-        )
+        wanted = choose_shift(terms, no_shift, inputs) if objective.fit_intercept else norm.origin
+        dense = mean_variance.dense_inputs(chunk, terms)
+        self.dense_features = dense[: -terms.n_targets]
+        self.shift = np.zeros(terms.n_inputs)
+        self.shift[dense] = wanted[dense]
         self.centring = _Centring(chunk.weights(), objective.fit_intercept)
 
     def solve(self) -> FittedModel | None:
@@ -112,34 +126,42 @@ class _Dual:
         squares = self.inputs.variance + (self.inputs.mean - centre) ** 2
         return np.sqrt(squares[self.features]) / self.scale
 
-    def _blocks(self) -> Iterator[Array]:
-        X = self.chunk.X[0]
-        shift = self.shift[self.features]
-        if not shift.any() and not self.objective.penalty.standardize:
-            yield X
-            return
-        step = max(tuning.CHUNK_CELLS // self.n_rows, 4 * self.n_rows)
-        for start in range(0, len(shift), step):
-            columns = slice(start, start + step)
-            block = X[:, columns] - shift[columns]
-            yield np.divide(block, self.scale[columns], out=block)
+    def _blocks(self) -> Iterator[tuple[Ints | slice, Any]]:
+        """Yield the columns and values of each. A sparse one spans them all."""
+        if sparse := self.chunk.sparse:
+            yield self.features, sparse.scaled(1 / self.scale)
+        for X in self.chunk.X:
+            if not self.shift[self.features].any() and not self.objective.penalty.standardize:
+                yield self.dense_features, X
+                return
+            step = max(tuning.CHUNK_CELLS // self.n_rows, 4 * self.n_rows)
+            for start in range(0, X.shape[1], step):
+                columns = self.dense_features[start : start + step]
+                block = X[:, start : start + step] - self.shift[columns]
+                yield columns, np.divide(block, self.scale[columns], out=block)
 
     def _kernel(self, precise: bool) -> DD:
         """Return the centred `Z Z'`, from the Gram kernel on the transpose."""
         terms = Terms(Schema(features=default_names("x", self.n_rows), targets=()), TermSpec())
         require_room(terms)
+        precision = Precision.PRECISE if precise else Precision.FAST
         total = None
-        for block in self._blocks():
+        for _, block in self._blocks():
             length = block.shape[1]
             chunk = Chunk(schema=terms.schema, X=[block.T], length=length, rows=range(length))
-            total, _ = add_products(chunk, terms, np.zeros(self.n_rows), precise, total)
+            if is_matrix(block):
+                chunk.X = []
+                chunk.sparse = SparseFeatures(block.T.tocsr(), NO_TERMS)
+            total, _ = add_products(chunk, terms, np.zeros(self.n_rows), precision, total)
         assert total
         return self.centring.of_kernel(total.xtx[1:, 1:])
 
     def _primal(self, dual: DD, precise: bool) -> Floats:
         """Return the coefficients of the shifted terms."""
         row_weights = self.centring.back(dual)
-        slopes = np.hstack([_times(row_weights, block, precise) for block in self._blocks()])
+        slopes = np.zeros((len(dual), self.terms.n_numeric))
+        for columns, block in self._blocks():
+            slopes[:, columns] += _times(row_weights, block, precise)
         coef = np.column_stack([np.zeros(len(slopes)), slopes / self.scale])
         if not self.objective.fit_intercept:
             return coef
@@ -181,17 +203,20 @@ class _Centring:
 def _join(chunks: list[Chunk]) -> Chunk:
     """Return the rows of positive weight as one chunk with one array of features."""
     first = chunks[0]
-    if len(chunks) == len(first.X) == 1 and first.with_weight() is first:
+    is_one_array = len(chunks) == len(first.X) == 1 and first.X[0].ndim == 2
+    if is_one_array and not first.n_dropped and first.with_weight() is first:
         return first
     chunks = [chunk.with_weight() for chunk in chunks]
-    X = np.vstack([np.column_stack([chunk.in_use(part) for part in chunk.X]) for chunk in chunks])
+    weight = np.concatenate([chunk.weights() for chunk in chunks])
+    X = [np.column_stack([each.in_use(part) for part in each.X]) for each in chunks if each.X]
     return Chunk(
         schema=first.schema,
-        X=[X],
+        X=[np.vstack(X)] if X else [],
+        sparse=first.sparse and first.sparse.of_rows(chunks[0].index),  # which come as one chunk
         y=[np.vstack([chunk.targets() for chunk in chunks])],
-        weight=np.concatenate([chunk.weights() for chunk in chunks]),
-        length=len(X),
-        rows=range(len(X)),
+        weight=weight,
+        length=len(weight),
+        rows=range(len(weight)),
         given_epsilons=[first.epsilon],
     )
 
@@ -210,8 +235,18 @@ def _reachable(y: DD, factor: Factorisation) -> DD:
     return y
 
 
-def _times(rows: DD, block: Array, precise: bool) -> Floats:
+def _times(rows: DD, block: Any, precise: bool) -> Floats:
     if not precise and block.dtype == np.float64:
         return rows.hi @ block
+    if is_matrix(block):
+        stored = CSR(
+            block.indptr.astype(np.int64), block.indices.astype(np.int32), block.data, NO_VALUES
+        )
+        product = new_table(block.shape[1], len(rows))
+        for part in rows.parts:
+            Sparse(stored, block.shape[1], is_transposed=True).add_product(
+                as_lanes(part.T), product
+            )
+        return product[:, 0, : len(rows)].T
     parts = np.array_split(block, 1 + block.size // tuning.SMALL_CELLS, axis=1)
     return np.hstack([(rows @ DD.of(part)).hi for part in parts])

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastlin.errors import DataError, DataTypeError
 from fastlin.sources.columns.column import Column, is_arrow
+from fastlin.sources.columns.sparse import is_matrix
 from fastlin.sources.libraries import is_table, library
 from fastlin.sources.place import Place
 from fastlin.sources.schema import default_names
@@ -29,10 +30,11 @@ def as_array(value: Any, name: str) -> Column:
         return np.asarray(value) if isinstance(value, np.matrix) else value
     if isinstance(value, str | os.PathLike):
         return _mapped(value, name)
+    if is_matrix(value):  # a target or a weight takes no more room dense than its residuals do
+        return value if name == "X" else value.toarray()
     if hasattr(value, "nnz"):
         raise DataTypeError(
-            f"{name} is sparse, and fastlin needs dense data. Use {name}.toarray(), "
-            "or categorical columns"
+            f"{name} is a sparse {type(value).__name__}. Convert it to one of scipy.sparse"
         )
     is_sliceable = hasattr(value, "shape") and hasattr(value, "__getitem__")
     if is_sliceable and library(value)[0] not in ("pandas", "polars"):

@@ -15,6 +15,7 @@ from fastlin.kernels.tuning import MOST_CELLS, TEMPORARY_CELLS
 from fastlin.sources.labels import NO_LABELS, Labels
 from fastlin.sources.place import Place
 from fastlin.sources.schema import Label, Schema
+from fastlin.sources.sparse import SparseFeatures
 
 Array = NDArray[Any]
 
@@ -68,10 +69,14 @@ class Position(NamedTuple):
 
 @dataclass(kw_only=True)
 class Chunk:
-    """Some rows. `X` holds the numeric features, as arrays of one or more columns."""
+    """Some rows. `X` holds the numeric features, as arrays of one or more columns.
+
+    With `sparse`, it holds only those that are dense.
+    """
 
     schema: Schema
     X: list[Array]
+    sparse: SparseFeatures | None = None
     y: Sequence[Array] = ()
     weight: Array | None = None
     categories: Mapping[str, Encoded] = field(default_factory=dict)
@@ -156,7 +161,7 @@ class Chunk:
     @property
     def by_column(self) -> bool:
         """Whether a feature's values lie together, rather than a row's."""
-        return bool(self.X) and abs(self.X[0].strides[0]) <= 8
+        return bool(self.X) and not self.sparse and abs(self.X[0].strides[0]) <= 8
 
     @property
     def epsilon(self) -> Floats | float:
@@ -182,12 +187,25 @@ class Chunk:
         """Return a numeric column, on all the rows."""
         if name in self.auxiliary:
             return self.auxiliary[name]
-        position = self.schema.numeric.index(name)
-        for values in self.X:
-            if position < width(values):
-                break
-            position -= width(values)
-        return values[:, position] if values.ndim == 2 else values
+        wanted = self.schema.numeric.index(name)
+        for position, values in self.dense_columns():
+            if position == wanted:
+                return values
+        assert self.sparse
+        return self.sparse.column(wanted)
+
+    def dense_columns(self) -> Iterator[tuple[int, Array]]:
+        """Yield each column of `X`, with its position among the numeric features."""
+        columns = (each for part in self.X for each in (part.T if part.ndim == 2 else [part]))
+        if self.sparse:
+            return zip(self.sparse.dense_positions.tolist(), columns, strict=True)
+        return enumerate(columns)
+
+    @property
+    def dense_names(self) -> tuple[str, ...]:
+        """The names of the columns of `X`."""
+        names = self.schema.numeric
+        return tuple(names[k] for k in self.sparse.dense_positions) if self.sparse else names
 
     def weights(self) -> Floats:
         """Return the weights of the rows in use."""
@@ -198,11 +216,17 @@ class Chunk:
     def refuse(self, otherwise: str) -> NoReturn:
         """Find and report the bad value that spoilt a result. If there is none, say `otherwise`."""
         arrays = [*self.X, *self.auxiliary.values(), *self.y]
-        names = [*self.schema.numeric, *self.auxiliary, *(self.schema.targets if self.y else ())]
+        names = [*self.dense_names, *self.auxiliary, *(self.schema.targets if self.y else ())]
         if self.weight is not None:
             arrays.append(self.weight)
             names.append(self.weight_name)
-        for segment in self.segments(1 + TEMPORARY_CELLS // len(names)):
+        if self.sparse:
+            rows, columns, values = self.sparse.non_finite()
+            for k in np.flatnonzero(np.isin(rows, self.rows))[:1]:
+                raise _bad_value(
+                    self.place.cell(rows[k], self.schema.numeric[columns[k]]), values[k]
+                )
+        for segment in self.segments(1 + TEMPORARY_CELLS // len(names)) if names else ():
             values = np.column_stack([segment.in_use(array) for array in arrays])
             bad = ~np.isfinite(values)
             if self.weight is not None:

@@ -16,6 +16,7 @@ from fastlin.sources.columns.column import Column, is_readable, length, unwrappe
 from fastlin.sources.columns.labels import LabelReader
 from fastlin.sources.columns.not_numbers import NotNumbersError
 from fastlin.sources.columns.numbers import as_numbers, decoded, is_numeric
+from fastlin.sources.columns.sparse import SparsePart, is_sparse
 from fastlin.sources.place import Place
 from fastlin.sources.roles import Request, Roles
 from fastlin.sources.schema import Schema
@@ -54,6 +55,7 @@ class Cutter:
 
     def __init__(self, roles: Roles, request: Request) -> None:
         self.roles = roles
+        self.is_shifted = request.is_shifted
         self.weight_name = roles.weight or "sample_weight"
         self.label_readers: dict[tuple[str, bool], LabelReader] = {}
         # A second pass must keep the rows of the first, whether or not they have a cluster.
@@ -83,7 +85,9 @@ class Cutter:
             )
             return
         columns = columns._replace(features=X, y=y, weight=weight)
-        for rows in _windows(unwrapped(first), len(schema.columns) + len(schema.targets)):
+        n_columns = len(schema.columns) + len(schema.targets)
+        is_whole = any(map(is_sparse, X))  # as conversion leaves it sparse
+        for rows in [slice(0, n_rows)] if is_whole else _windows(unwrapped(first), n_columns):
             yield self._convert(columns, rows, schema, place.skip(rows.start))
 
     def _convert(self, columns: Columns, rows: slice, schema: Schema, place: Place) -> Chunk:
@@ -95,6 +99,10 @@ class Cutter:
             X = [block for name, block in by_name.items() if name not in schema.categorical]
             by_name |= columns.auxiliary
             labelled = {name: by_name[name] for name in schema.categorical}
+        X_names = _names_of(X, schema.numeric)
+        part = None
+        if any(map(is_sparse, X)):
+            part, X, X_names = SparsePart.taken_from(X, X_names, self.roles.na_values)
         auxiliary = {
             name: unwrapped(column)
             for name, column in columns.auxiliary.items()
@@ -102,7 +110,7 @@ class Cutter:
         }
         weight = [] if columns.weight is None else [columns.weight]
         names = [
-            *_names_of(X, schema.numeric),
+            *X_names,
             *_names_of(columns.y, schema.targets),
             *((name,) for name in auxiliary),
             *_names_of(weight, (self.weight_name,)),
@@ -129,13 +137,15 @@ class Cutter:
         skipped = None if columns.empty_rows is None else columns.empty_rows[rows]
         if self.roles.drop:
             skipped = self._incomplete(chunk, numbers)
+            if part:
+                skipped |= part.rows_with_gaps()
         if skipped is not None and skipped.any():
             chunk.mask = ~skipped
             chunk.rows = np.flatnonzero(chunk.mask)
         if not self.roles.drop and any(map(np.ma.isMaskedArray, numbers)):
             _refuse_gaps(chunk, numbers, names)
         self._require_labels(chunk)
-        return chunk
+        return part.added_to(chunk, self.is_shifted) if part else chunk
 
     def as_numbers(self, name: str, text: Column, place: Place) -> Array:
         """Return a column of text as numbers, in the file's own notation."""

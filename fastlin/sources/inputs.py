@@ -9,6 +9,7 @@ from fastlin.errors import DataError
 from fastlin.runtime import threads
 from fastlin.sources.arrays import MOST_GROUPINGS, as_array
 from fastlin.sources.chunk import Chunk
+from fastlin.sources.columns.sparse import is_matrix
 from fastlin.sources.libraries import is_dataset, is_table, library
 from fastlin.sources.place import Place
 from fastlin.sources.reader import Reader
@@ -43,7 +44,7 @@ def open_source(X: Any, y: Any, weight: Any, request: Request, groups: Any = Non
         if is_dataset(X):
             raise DataError("a dataset is read in chunks, so pass fastlin.scan(dataset, target)")
         X = to_table(X) if are_records(X) else as_array(X, "X")
-        on_disk = not isinstance(X, np.ndarray) and not is_table(X)
+        on_disk = not (isinstance(X, np.ndarray) or is_table(X) or is_matrix(X))
 
     whole: list[Chunk] = []  # data that is one chunk is checked once, however many passes follow
 

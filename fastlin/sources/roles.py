@@ -47,6 +47,7 @@ class Request(NamedTuple):
     target: bool = True
     groups: tuple[str, ...] = ()  # the columns of folds or clusters
     keep: tuple[str, ...] = ()  # columns to pass along as they are
+    is_shifted: bool = True  # if not, sparse features are only multiplied, and need no survey
     owner: str = "the model"
     # What an estimator says of the columns, before there is a schema.
     categorical: DeclaredLevels | None = None

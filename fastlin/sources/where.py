@@ -14,7 +14,7 @@ from fastlin.errors import DataError, option
 from fastlin.kernels.jit import Ints
 from fastlin.runtime.fork import polars_is_safe
 from fastlin.sources.columns.canonical import TRUTH
-from fastlin.sources.columns.column import Column, is_arrow, is_text, length, plain
+from fastlin.sources.columns.column import Column, as_arrow, is_arrow, is_text, length, plain
 from fastlin.sources.columns.numbers import decoded
 from fastlin.sources.place import Place
 from fastlin.sources.tables.table import Batch
@@ -154,7 +154,6 @@ def _expression(where: str) -> Any:
 def _series(column: Column) -> Any:
     """Return a column for Polars, to which NaN would otherwise be the largest number."""
     import polars as pl
-    import pyarrow as pa
 
-    series = pl.Series(pl.from_arrow(column if is_arrow(column) else pa.array(column)))
+    series = pl.Series(pl.from_arrow(as_arrow(column)))
     return series.fill_nan(None) if series.dtype.is_float() else series

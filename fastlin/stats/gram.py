@@ -20,17 +20,19 @@ from fastlin.errors import TOO_LARGE
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.mean_variance import from_sums
+from fastlin.kernels.tiles import Precision
 from fastlin.linalg.double_double import DD
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.source import Source
 from fastlin.stats import blocks, conditioning
 from fastlin.stats.level_sums import LevelSums, bytes_needed, packed_positions
 from fastlin.stats.mean_variance import MeanVariance, choose_shift, of_sampled_inputs
-from fastlin.stats.products import add_products
+from fastlin.stats.products import add_products, is_quicker_by_pairs
 from fastlin.stats.sums import Sums, rss_of
 
 COPIES = 6  # of the sums, at the height of an update or a solve
 LARGEST_SUM = 1e280
+ROUGH_STRICTNESS = 16  # of a shift. Many small means add up to a small eigenvalue
 SHIFT_ATTEMPTS = 6  # each gains at least 26 bits of the mean
 
 
@@ -78,14 +80,14 @@ class Gram:
         """Whether the last check called for the precise tile."""
         return self.margin is not None and self.margin < 1
 
-    def update(self, chunk: Chunk) -> Gram:
-        """Return the moments with a chunk added."""
-        gram = self.add_rows(chunk)
+    def update(self, chunk: Chunk, is_rough: bool = False) -> Gram:
+        """Return the moments with a chunk added. Rough ones serve only as a preconditioner."""
+        gram = self.add_rows(chunk, is_rough=is_rough)
         if not chunk.n_dropped:
             return gram
         return dataclasses.replace(gram, n_dropped=gram.n_dropped + chunk.n_dropped)
 
-    def add_rows(self, chunk: Chunk, terms: Terms | None = None) -> Gram:
+    def add_rows(self, chunk: Chunk, terms: Terms | None = None, is_rough: bool = False) -> Gram:
         """Return the moments with the rows in use added, and no count of the others.
 
         `terms` may give these terms with more levels, which cover the rows.
@@ -95,11 +97,17 @@ class Gram:
             return self
         terms = terms or self.terms.covering(chunk)
         gram = self if terms is self.terms else dataclasses.replace(self, terms=terms)
+        if is_rough:
+            return gram._add_segment(chunk, Precision.ROUGH, sample=True)
         cost = n_rows * tuning.gram_row_cost(terms.n_dense, terms.n_targets)
         sample = cost > tuning.RETRY_COST
         check_cost = 0.0 if gram.is_well_conditioned else tuning.check_cost(terms.n_coef)
-        if cost < tuning.CHECK_OVERHEAD + check_cost or conditioning.is_not_worth_checking(terms):
-            return gram._add_segment(chunk, precise=True, sample=sample)
+        if (
+            cost < tuning.CHECK_OVERHEAD + check_cost
+            or conditioning.is_not_worth_checking(terms)
+            or is_quicker_by_pairs(chunk, terms, Precision.FAST)
+        ):
+            return gram._add_segment(chunk, Precision.PRECISE, sample)
         done = 0
         while done < n_rows:
             n_left = n_rows - done
@@ -229,7 +237,7 @@ class Gram:
         terms = self.terms
         is_too_short_to_pass = self.n_rows + len(segment.rows) <= terms.n_coef + 1
         precise = self.is_ill_conditioned or is_too_short_to_pass
-        total = self._add_segment(segment, precise, sample)
+        total = self._add_segment(segment, Precision.PRECISE if precise else Precision.FAST, sample)
         if total.is_well_conditioned or is_too_short_to_pass:
             return total
         margin = 0.0
@@ -238,20 +246,21 @@ class Gram:
         sums = total.sums
         if margin < 1 and not precise:
             earlier = self._sums_about(total.shift) if self.n_rows else None
-            sums, _ = add_products(segment, terms, total.shift, True, earlier)
+            sums, _ = add_products(segment, terms, total.shift, Precision.PRECISE, earlier)
         return dataclasses.replace(total, sums=sums, margin=margin)
 
-    def _add_segment(self, segment: Chunk, precise: bool, sample: bool) -> Gram:
+    def _add_segment(self, segment: Chunk, precision: Precision, sample: bool) -> Gram:
         """Add a segment, about a shift that proves to be near the mean of the new total."""
         terms = self.terms
         shift = self.shift
         if sample and len(segment.rows) > self.n_rows:
             guess = of_sampled_inputs(segment, terms, shift).merge(self.inputs())
-            shift = choose_shift(terms, shift, guess, strictness=2)
+            strictness = ROUGH_STRICTNESS if precision is Precision.ROUGH else 2
+            shift = choose_shift(terms, shift, guess, strictness)
         epsilon = np.maximum(self.epsilon, segment.epsilon)
         for _ in range(SHIFT_ATTEMPTS):
             earlier = self._sums_about(shift) if self.n_rows else None
-            sums, n_added = add_products(segment, terms, shift, precise, earlier)
+            sums, n_added = add_products(segment, terms, shift, precision, earlier)
             squares = sums.squares()
             if np.count_nonzero(squares < LARGEST_SUM) < len(squares):
                 names = [segment.weight_name, *terms.dense_names[1:], *terms.schema.targets]
@@ -266,7 +275,7 @@ class Gram:
                 break
         if self.levels:
             self.levels.add_rows(segment, terms, total.shift)
-            if not precise:
+            if precision is not Precision.PRECISE:
                 blocks.take_ones_from_levels(total.sums, self.levels)
         return total
 

@@ -91,7 +91,7 @@ class LevelSums:
         self._squares = {}
         is_narrow = terms.n_packed <= tuning.NARROW_TERMS
         block = tuning.NARROW_LEVEL_BLOCK if is_narrow else tuning.LEVEL_BLOCK
-        packer = Packer(chunk, terms, shift, block, may_mask=True)
+        packer = Packer(chunk, terms, shift, block, may_mask=True, packs_sparse=True)
         known = add_to_levels(packer, [self.table(f) for f in range(len(terms.factors))])
         for pair in self.pairs.keys() & known:
             self.pairs[pair].add(known[pair], self._shape(*pair))

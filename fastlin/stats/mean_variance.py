@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.design.packer import Packer
+from fastlin.design.polynomial import TermSpec
 from fastlin.design.terms import Terms
 from fastlin.errors import TOO_LARGE, TOO_SMALL, DataError
 from fastlin.kernels import mean_variance as kernels
 from fastlin.kernels import tuning
-from fastlin.kernels.jit import Floats
+from fastlin.kernels.jit import Floats, Ints
 from fastlin.runtime import threads
-from fastlin.sources.chunk import Chunk
+from fastlin.sources.chunk import Array, Chunk
+from fastlin.sources.schema import Schema
 
 SAMPLE_ROWS = 64  # which place a mean within an eighth of a standard deviation
 SMALLEST_SUM = 1e-270  # below this, the low parts of sums of squares underflow
@@ -75,6 +78,8 @@ class MeanVariance(NamedTuple):
 
 def of_terms(chunk: Chunk, terms: Terms, shift: Floats) -> MeanVariance:
     """Return the statistics of the shifted monomials, without the ones, and of the targets."""
+    if chunk.sparse and terms.is_linear:
+        return _of_sparse(chunk, terms, shift)
     packer = Packer(chunk, terms, shift, factors=False)
 
     def task(slices: threads.Slices) -> Floats:
@@ -95,6 +100,11 @@ def of_terms(chunk: Chunk, terms: Terms, shift: Floats) -> MeanVariance:
 def of_inputs(chunk: Chunk, terms: Terms, shift: Floats) -> MeanVariance:
     """Return the statistics of the shifted numeric features and targets."""
     return of_terms(chunk, terms.at_degree(1), shift)
+
+
+def of_targets(chunk: Chunk, shift: Floats) -> MeanVariance:
+    """Return those of the shifted targets, without reading the features."""
+    return _of_arrays(chunk, [], (), shift)
 
 
 def of_sampled_inputs(chunk: Chunk, terms: Terms, shift: Floats) -> MeanVariance:
@@ -122,3 +132,36 @@ def choose_shift(
     chosen = np.empty(len(shift))
     has_moved = kernels.choose_shift(shift, *stats, n_powered, strictness, chosen)
     return chosen if has_moved else shift
+
+
+def dense_inputs(chunk: Chunk, terms: Terms) -> Ints:
+    """Return where the columns of a chunk's `X`, and then its targets, lie among the inputs."""
+    features = chunk.sparse.dense_positions if chunk.sparse else np.arange(terms.n_numeric)
+    return np.append(features, np.arange(terms.n_numeric, terms.n_inputs))
+
+
+def _of_arrays(chunk: Chunk, X: list[Array], names: tuple[str, ...], shift: Floats) -> MeanVariance:
+    """Return the statistics of some of a chunk's features, and of its targets."""
+    schema = Schema(features=names, targets=chunk.schema.targets if chunk.y else ())
+    dense = dataclasses.replace(chunk, schema=schema, X=X, sparse=None)
+    return of_terms(dense, Terms(schema, TermSpec()), shift)
+
+
+def _of_sparse(chunk: Chunk, terms: Terms, shift: Floats) -> MeanVariance:
+    """Sum the sparse columns about zero, which is near enough, and the others as usual."""
+    sparse = chunk.sparse
+    assert sparse
+    positions = dense_inputs(chunk, terms)
+    stats = MeanVariance.empty(terms.n_inputs)
+    of_dense = _of_arrays(chunk, chunk.X, chunk.dense_names, shift[positions])
+    weights = None if chunk.weight is None else chunk.weights()
+    total, squares = sparse.column_sums(chunk.rows, weights)
+    if not (is_finite := np.isfinite(squares)).all():
+        chunk.refuse(f"column {terms.schema.numeric[is_finite.argmin()]!r}: {TOO_LARGE}")
+    weight = len(chunk.rows) if weights is None else weights.sum()
+    mean = total / (weight or 1.0)
+    stats.mean[: len(mean)] = mean - shift[: len(mean)]
+    stats.m2[: len(mean)] = squares - total * mean
+    stats.mean[positions] = of_dense.mean
+    stats.m2[positions] = of_dense.m2
+    return stats._replace(weight=float(weight))

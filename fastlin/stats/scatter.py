@@ -98,9 +98,7 @@ def _scatter(packer: Packer, tables: dict[int, Floats], codes: dict[int, Codes])
         transposed = private_zeros(packer.block, padded(packer.n_packed + 1))
         chosen = np.empty((len(own), packer.block + 2), np.int64)
         for first, last in slices:
-            scatter_add(
-                args, first, last, packer.is_masked, np.array(own, np.int64), transposed, chosen
-            )
+            scatter_add(args, first, last, np.array(own, np.int64), transposed, chosen)
 
     threads.run([functools.partial(task, own) for own in shares], parts, row_cost)
     for own in copies:

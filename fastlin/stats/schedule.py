@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.design.packer import Packer, round_up
+from fastlin.design.packer import Packer
 from fastlin.kernels import tuning
 from fastlin.kernels.gram.accumulate import Fetch, Run
 from fastlin.kernels.jit import Ints
-from fastlin.kernels.outer_tiles import OUTER_HEIGHT, OUTER_WIDTH
 from fastlin.kernels.packing.pack import LINE
 from fastlin.kernels.simd import TARGET
-from fastlin.kernels.tiles import FAST_HEIGHT, PRECISE_HEIGHT, STRIP
+from fastlin.kernels.tiles import STRIP, Precision, tile_height
 
 _NO_FETCHES = np.array([Fetch(address=0, row_stride=0, pace=0)], np.int64)
 
@@ -26,34 +25,27 @@ class Schedule(NamedTuple):
 
 
 @functools.lru_cache(64)
-def schedule(n_dense: int, n_packed: int, precise: bool, share: int, n_shares: int) -> Schedule:
-    """Return one share of the lower triangle: outer tiles while they pay, then band by band."""
+def schedule(
+    n_dense: int, n_packed: int, precision: Precision, share: int, n_shares: int
+) -> Schedule:
+    """Return one share of the lower triangle, band by band."""
     runs = []
-    first = 0  # of the columns that are left for strips
-    last_outer = 0 if precise else min(n_dense, n_packed - tuning.LEAST_OUTER_TERMS)
-    while first + OUTER_WIDTH <= last_outer:
-        below = first + OUTER_WIDTH
-        if first // OUTER_WIDTH % n_shares == share:
-            runs += [
-                Run(j, start=j, stop=below, is_outer=False) for j in range(first, below, STRIP)
-            ]
-            runs.append(Run(first, start=below, stop=round_up(n_packed, STRIP), is_outer=True))
-        first = below
-    own_strips = range(first + share * STRIP, n_packed, n_shares * STRIP)
-    for top in range(first, n_packed, tuning.BAND_TERMS):
+    own_strips = range(share * STRIP, n_packed, n_shares * STRIP)
+    for top in range(0, n_packed, tuning.BAND_TERMS):
         bottom = min(top + tuning.BAND_TERMS, n_packed)
         for j in range(own_strips.start, min(bottom, n_dense), own_strips.step):
-            runs.append(Run(j, start=max(top, j), stop=bottom, is_outer=False))
+            runs.append(Run(j, start=max(top, j), stop=bottom))
     for j in own_strips:
         if j >= n_dense:  # a target meets only itself
-            runs.append(Run(j, start=j, stop=min(j + STRIP, n_packed), is_outer=False))
-    n_tiles = sum(_count_tiles(run, precise) for run in runs)
+            runs.append(Run(j, start=j, stop=min(j + STRIP, n_packed)))
+    n_tiles = sum(_count_tiles(run, precision) for run in runs)
     return Schedule(np.array(runs, np.int64).reshape(-1, len(Run._fields)), n_tiles)
 
 
-def fetches(packer: Packer, n_tiles: int) -> Ints:
+def fetches(packer: Packer, n_tiles: int, precision: Precision) -> Ints:
     """Return a table of `Fetch`es that spreads the prefetching of the next block over the tiles."""
-    if len(packer.order) or len(packer.rows) * packer.n_packed <= tuning.CACHED_CELLS:
+    is_cached = len(packer.rows) * packer.n_packed <= tuning.CACHED_CELLS
+    if len(packer.order) or is_cached or precision is Precision.ROUGH:  # whose blocks outgrow L2
         return _NO_FETCHES
     streams = []  # the address and stride of each run of memory that advances with the rows
     for array in packer.arrays:
@@ -71,13 +63,12 @@ def fetches(packer: Packer, n_tiles: int) -> Ints:
     return table
 
 
-def _count_tiles(run: Run, precise: bool) -> int:
+def _count_tiles(run: Run, precision: Precision) -> int:
     n_terms = run.stop - run.start
-    if run.is_outer or precise:
-        return math.ceil(n_terms / (OUTER_HEIGHT if run.is_outer else PRECISE_HEIGHT))
-    if run.start == run.first_column:  # one tile takes the triangle on the diagonal
-        return 1 + math.ceil(max(0, n_terms - STRIP) / FAST_HEIGHT)
-    return math.ceil(n_terms / FAST_HEIGHT)
+    height = tile_height(TARGET, precision)
+    if run.start == run.first_column and precision is not Precision.PRECISE:
+        return 1 + math.ceil(max(0, n_terms - STRIP) / height)  # one tile takes the triangle
+    return math.ceil(n_terms / height)
 
 
 @functools.lru_cache(16)

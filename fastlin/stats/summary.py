@@ -1,4 +1,4 @@
-"""What gradient descent keeps of the data: levels, counts, means and variances."""
+"""What an iterative solver keeps of the data: levels, counts, means and variances."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastlin.design.polynomial import TermSpec
 from fastlin.design.terms import Terms
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats
 from fastlin.sources.chunk import Chunk
+from fastlin.sources.source import Source, require_rows
 from fastlin.stats import mean_variance
 from fastlin.stats.mean_variance import MeanVariance
 
@@ -26,9 +28,9 @@ class DataSummary:
     n_dropped: int = 0
 
     @staticmethod
-    def empty(terms: Terms) -> DataSummary:
-        """Return the summary of no rows."""
-        terms.require_room(tuning.DESCENT_BYTES_PER_TERM * terms.n_coef * terms.n_targets)
+    def empty(terms: Terms, term_bytes: int = tuning.DESCENT_BYTES_PER_TERM) -> DataSummary:
+        """Return the summary of no rows, if the solver has room for each term and target."""
+        terms.require_room(term_bytes * terms.n_coef * terms.n_targets)
         return DataSummary(terms, MeanVariance.empty(terms.n_inputs), np.zeros(len(terms.factors)))
 
     def update_counts(self, chunk: Chunk) -> DataSummary:
@@ -65,6 +67,15 @@ class DataSummary:
             self.factor_squares > 0, self.factor_squares / self.inputs.weight, 1.0
         )
         return (of_factors / np.maximum(sizes, 1)).repeat(sizes)
+
+
+def summarise(
+    source: Source, spec: TermSpec, term_bytes: int = tuning.DESCENT_BYTES_PER_TERM
+) -> DataSummary:
+    """Return the summary of a source, which must have rows."""
+    return require_rows(
+        source.accumulate(lambda schema: DataSummary.empty(Terms(schema, spec), term_bytes))
+    )
 
 
 def factor_squares(chunk: Chunk, terms: Terms) -> Floats:

@@ -62,6 +62,7 @@ class Decoder:
             gram=self.gram(record["moments"]) if record["moments"] else None,
             measured=measured,
             rank=None if record["rank"] is None else int(record["rank"]),
+            n_iter=int(record["n_iter"]) if record.get("n_iter") else None,
             search=self._search(record["search"]) if record["search"] else None,
             within_tss=self.array("model.within", terms.n_targets) if terms.absorbed else None,
         )

@@ -55,6 +55,7 @@ class Encoder:
             "references": model.references.tolist(),
             "has_training": sums is not None,
             "rank": model.rank,
+            "n_iter": model.n_iter,
             "moments": model.gram and self._gram(model.gram, "model_moments"),
             "search": search
             and {"degrees": search.degrees.tolist(), "n_alphas": len(search.alphas)},

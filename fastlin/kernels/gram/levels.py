@@ -42,7 +42,6 @@ def scatter_add(
     args: PackArgs,
     first: int,
     last: int,
-    is_masked: bool,
     shares: IndexTable,
     rows: OutMatrix,
     chosen: OutIndexTable,
@@ -58,7 +57,7 @@ def scatter_add(
             chosen[k, -1] = _choose(args, top, n_rows, _share(shares, k), row_bytes, chosen[k])
         padded = pack(args, top, n_rows)
         if args.weights:
-            weigh(args, padded, is_masked)
+            weigh(args, padded)
         transpose_panel(args.panel, args.n_packed, padded, rows)
         filled = -1
         for k in range(len(shares)):

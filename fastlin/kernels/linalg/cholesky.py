@@ -18,17 +18,15 @@ from fastlin.kernels.jit import (
     noinline,
 )
 from fastlin.kernels.linalg.double_double import add_at, add_row, multiply
-from fastlin.kernels.outer_tiles import (
+from fastlin.kernels.linalg.solve_tile import (
     BACKWARD,
     FORWARD,
-    OUTER_WIDTH,
+    GROUP,
     UPDATE,
     solve_tile,
     transpose,
 )
 from fastlin.kernels.tiles import STRIP
-
-GROUP = OUTER_WIDTH
 
 
 @kernel

@@ -3,9 +3,11 @@
 NumPy would make a call of its inner loop for each short row.
 """
 
+from collections.abc import Iterator
+
 from fastlin.kernels.jit import Matrix, OutMatrix, OutVector, Vector, kernel
-from fastlin.kernels.rows import copy_row, vectors_of
-from fastlin.kernels.simd import Array, Code, Variable, address_of, intrinsic
+from fastlin.kernels.rows import ROW_LANES, copy_row, vectors_of
+from fastlin.kernels.simd import Array, Code, Value, Variable, address_of, intrinsic
 
 
 @kernel
@@ -29,7 +31,7 @@ def scale_rows(values: Matrix, factors: Vector, out: OutMatrix) -> None:
 
 @intrinsic
 def _dots(code: Code, left: Array, right: Array, weights: Array, out: Array) -> None:
-    for j, lanes in vectors_of(code, out.shape[0]):
+    for j, lanes in _all_vectors(code, out.shape[0]):
         total = Variable(code.zeros(lanes))
         with code.loop(weights.shape[0]) as row:
             weighted = left.load(row, j, lanes=lanes) * weights.load(row).splat(lanes)
@@ -40,7 +42,15 @@ def _dots(code: Code, left: Array, right: Array, weights: Array, out: Array) -> 
 @intrinsic
 def _combine(code: Code, out: Array, own_factors: Array, values: Array, factors: Array) -> None:
     with code.loop(out.shape[0]) as row:
-        for j, lanes in vectors_of(code, out.shape[1]):
+        for j, lanes in _all_vectors(code, out.shape[1]):
             own = out.load(row, j, lanes=lanes) * own_factors.load(j, lanes=lanes)
             term = values.load(row, j, lanes=lanes)
             out.store(row, j, value=code.call("fma", term, factors.load(j, lanes=lanes), own))
+
+
+def _all_vectors(code: Code, width: Value) -> Iterator[tuple[Value, int]]:
+    """Emit a body for the vectors of a row that need not be padded."""
+    n_left = width % ROW_LANES
+    yield from vectors_of(code, width - n_left)
+    with code.loop(n_left) as k:
+        yield width - n_left + k, 1

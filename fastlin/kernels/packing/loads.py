@@ -1,12 +1,14 @@
 """The only code that touches the user's memory: any dtype and layout in, shifted float64 out.
 
-A load reads the rows that it is given, and no byte beyond them. It comes in two forms. One stores
-each column in its own row of the panel. The other collapses the columns as it goes, by adding a
-slope times each to `panel[1]`, which is all that one target's prediction needs.
+A load reads the rows that it is given, and no byte beyond them. It comes in three forms. One
+stores each column in its own row of the panel. One collapses the columns as it goes, by adding a
+slope times each to `panel[1]`, which is all that one target's prediction needs. The transpose of
+that adds each column's dot product with `panel[1]` to its slope.
 
 Kernels call loads by address, so a dtype is compiled only if it is met, and once for them all.
 """
 
+import enum
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -31,6 +33,14 @@ RUN = 8  # the rows are adjacent
 _WAYS = (*range(RUN), RUN, RUN + ALONG)
 
 
+class Form(enum.Enum):
+    """What a load does with the values."""
+
+    STORE = enum.auto()
+    COLLAPSE = enum.auto()
+    TRANSPOSED = enum.auto()
+
+
 class Job(NamedTuple):
     """What to load. All but the counts are addresses, or distances in bytes."""
 
@@ -51,7 +61,7 @@ class Job(NamedTuple):
 
 
 @functools.cache
-def loader(dtype: np.dtype, collapse: bool, in_halves: bool) -> int:
+def loader(dtype: np.dtype, form: Form, in_halves: bool) -> int:
     """Return the address of a function that does a `Job`.
 
     With `in_halves`, 64-bit integers are shifted before they are rounded, which takes longer.
@@ -60,9 +70,10 @@ def loader(dtype: np.dtype, collapse: bool, in_halves: bool) -> int:
     def load(code: Code, address: Value) -> None:
         job = Job(*((address + 8 * k).load(I64) for k in range(len(Job._fields))))
         for way in code.cases(job.way, _WAYS):
-            _Load(code, job, way, dtype, collapse, in_halves).emit()
+            kind = _TransposedLoad if form is Form.TRANSPOSED else _Load
+            kind(code, job, way, dtype, form is Form.COLLAPSE, in_halves).emit()
 
-    name = f"{'collapse' if collapse else 'load'}_{dtype.name}{'_in_halves' if in_halves else ''}"
+    name = f"{form.name.lower()}_{dtype.name}{'_in_halves' if in_halves else ''}"
     return routine(intrinsic(load), name)
 
 
@@ -120,14 +131,19 @@ class _Load:
         for s in _STARTS:
             for c, values in enumerate(self._read(cells[s : s + LANES])):
                 shift, slope = constants[c]
-                if self.in_halves:
-                    shifted = _subtract_in_halves(values, self.dtype, shift)
-                else:
-                    shifted = values - shift
+                shifted = self._shifted(values, shift)
                 if self.collapse:
                     totals[s].value = self.code.call("fmuladd", slope, shifted, totals[s].value)
                 else:
                     (self.job.out + (j + c) * self.job.pitch + (r + s) * 8).store(shifted)
+
+    def _converted(self, values: Value) -> Value:
+        return values if self.in_halves else _widen(values, self.dtype)
+
+    def _shifted(self, converted: Value, shift: Value) -> Value:
+        if self.in_halves:
+            return _subtract_in_halves(converted, self.dtype, shift)
+        return converted - shift
 
     def _upcoming(self, r: Value, j: Value, cells: list[Value]) -> list[Value]:
         """Return what a step prefetches, so that the steps together cover what comes next."""
@@ -168,10 +184,7 @@ class _Load:
 
     def _read(self, cells: Sequence[Value]) -> list[Value]:
         """Return a vector of the values at these addresses and, for pairs, one of the next ones."""
-
-        def converted(values: Value) -> Value:
-            return values if self.in_halves else _widen(values, self.dtype)
-
+        converted = self._converted
         element = _element(self.dtype)
         if self.way & RUN:
             return [converted(cells[0].load(element, LANES))]
@@ -181,6 +194,64 @@ class _Load:
         even, odd = (converted(_join(pairs[k::2])) for k in (0, 1))
         firsts = [k + half for k in range(0, LANES, 2) for half in (0, LANES)]
         return [even.shuffle(odd, [lane + c for lane in firsts]) for c in (0, 1)]
+
+
+class _TransposedLoad(_Load):
+    """Emits a load of rows that were just collapsed, and so are in cache."""
+
+    def emit(self) -> None:
+        if self.way & PAIRS:
+            self._go_across()
+            return
+        code = self.code
+        job = self.job
+        with code.loop(job.columns) as j:
+            ((shift, _),) = self._constants(j)
+            totals = {s: Variable(code.zeros(LANES)) for s in _STARTS}
+            with code.loop(job.rows, ROW_STEP) as r:
+                cells = [row + j * self.column_stride for row in self._rows(r)]
+                for s, total in totals.items():
+                    (values,) = self._read(cells[s : s + LANES])
+                    factors = (job.out + (r + s) * 8).load(F64, LANES)
+                    shifted = self._shifted(values, shift)
+                    total.value = code.call("fmuladd", factors, shifted, total.value)
+            lanes = [v.value.shuffle(v.value, [k]) for v in totals.values() for k in range(LANES)]
+            slope = job.slopes + j * 8
+            slope.store(slope.load(F64, 1) + _total(lanes))
+
+    def _go_across(self) -> None:
+        """Take adjacent columns as the lanes, and prefetch the next block meanwhile."""
+        code = self.code
+        job = self.job
+        n_left = job.columns % LANES
+        with code.loop(job.rows, ROW_STEP) as r:
+            rows = self._rows(r)
+            factors = [(job.out + (r + s) * 8).load(F64) for s in range(ROW_STEP)]
+            with code.loop(job.columns - n_left, LANES) as j:
+                if not self.way & LISTED:
+                    ahead = (
+                        rows[0] + job.rows * job.row_stride + j * (ROW_STEP * self.column_stride)
+                    )
+                    for line in range(0, ROW_STEP * LANES * self.column_stride, 64):
+                        code.prefetch(ahead + line)
+                self._add_across(rows, factors, j, LANES)
+            with code.loop(n_left, 2) as j:
+                self._add_across(rows, factors, job.columns - n_left + j, 2)
+
+    def _add_across(self, rows: list[Value], factors: list[Value], j: Value, lanes: int) -> None:
+        shift = (self.job.shift + j * 8).load(F64, lanes)
+        total = self.code.zeros(lanes)
+        for row, factor in zip(rows, factors, strict=True):
+            values = (row + j * self.column_stride).load(_element(self.dtype), lanes)
+            shifted = self._shifted(self._converted(values), shift)
+            total = self.code.call("fmuladd", factor.splat(lanes), shifted, total)
+        slopes = self.job.slopes + j * 8
+        slopes.store(slopes.load(F64, lanes) + total)
+
+
+def _total(values: Sequence[Value]) -> Value:
+    half = len(values) // 2
+    return _total(values[:half]) + _total(values[half:]) if half else values[0]
 
 
 def _element(dtype: np.dtype) -> ir.Type:
@@ -195,24 +266,25 @@ def _widen(values: Value, dtype: np.dtype) -> Value:
     if dtype.kind == "b":  # to NumPy, any byte but zero is true
         raw = builder.icmp_unsigned("!=", raw, raw.type(None))
     convert = {"f": builder.fpext, "i": builder.sitofp}.get(dtype.kind, builder.uitofp)
-    return Value(builder, convert(raw, ir.VectorType(F64, LANES)))
+    return Value(builder, convert(raw, ir.VectorType(F64, values.lanes)))
 
 
 def _subtract_in_halves(values: Value, dtype: np.dtype, shift: Value) -> Value:
     """Return `values - shift` for 64-bit integers, with no digit lost before the subtraction."""
     builder = values.builder
-    halves = ir.VectorType(I32, LANES)
+    lanes = values.lanes
+    halves = ir.VectorType(I32, lanes)
 
     def bits_from(position: int) -> Any:
-        return builder.trunc(builder.lshr(values.ir, values.ir.type([position] * LANES)), halves)
+        return builder.trunc(builder.lshr(values.ir, values.ir.type([position] * lanes)), halves)
 
     # The low half is signed, so that the high half of a small integer is zero.
     low = _widen(Value(builder, bits_from(0)), np.dtype("i4"))
     borrow = _widen(
-        Value(builder, builder.and_(bits_from(31), halves([1] * LANES))), np.dtype("i4")
+        Value(builder, builder.and_(bits_from(31), halves([1] * lanes))), np.dtype("i4")
     )
     high = _widen(Value(builder, bits_from(32)), np.dtype(f"{dtype.kind}4")) + borrow
-    return (high * Value(builder, F64(2.0**32)).splat(LANES) - shift) + low
+    return (high * Value(builder, F64(2.0**32)).splat(lanes) - shift) + low
 
 
 def _join(vectors: Sequence[Value]) -> Value:

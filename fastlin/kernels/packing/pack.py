@@ -2,7 +2,7 @@
 
 `panel[0]` is ones. Then come the shifted features, their products, the shifted targets, zeros up
 to a whole strip, the values of any interactions, and last the weights. Every other kernel reads the
-panel and the codes, and nothing else.
+panel and the codes, and nothing else, unless it multiplies sparse features without packing them.
 """
 
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from fastlin.kernels.jit import (
     inline,
 )
 from fastlin.kernels.packing.loads import ALONG, LISTED, PAIRS, RUN, STREAMS, Job
+from fastlin.kernels.packing.sparse import Unpacked, pack_rows
 from fastlin.kernels.simd import address_of, invoke
 from fastlin.kernels.tiles import ROW_STEP
 
@@ -61,11 +62,14 @@ class PackArgs(NamedTuple):
     order: OutIndices  # the rows to visit, or empty for all of them in turn
     codes: OutCodeTable  # each row's level in each factor, or `ABSENT`
     factors: OutIndexTable
+    unpacked: Unpacked
+    n_sparse: int  # features to pack from its rows, which are then not to be multiplied
     shift: OutVector
     products: OutIndexTable
     n_dense: int  # ones, features and products
     n_packed: int  # those and the targets
     weights: int  # the panel's row of weights, which is that of the ones if there are none
+    is_masked: bool  # whether the weights are a mask, whose zeros may hide NaN
     block: int  # rows in a panel
     panel: OutMatrix
     visited: OutIndices  # each panel row's row in the chunk. Plain blocks fill only the first
@@ -83,7 +87,7 @@ def pack(args: PackArgs, top: int, rows: int) -> int:
         upcoming = args.order[top : top + n_listed]  # past its end, stale rows are only prefetched
         for r in range(len(upcoming)):
             visited[r] = upcoming[r]
-    elif len(args.codes) or rows < padded:
+    elif len(args.codes) or len(args.unpacked.rows.starts) or rows < padded:
         for r in range(n_listed):
             visited[r] = top + r
     else:
@@ -92,6 +96,8 @@ def pack(args: PackArgs, top: int, rows: int) -> int:
         visited[r] = visited[0]
     for r in range(padded):
         panel[0, r] = 1.0
+    if args.n_sparse:
+        pack_rows(args.unpacked.rows, visited, rows, args.shift[1:], panel[1 : 1 + args.n_sparse])
     read(args, args.arrays, args.shift, args.shift, rows, False)
     for r in range(rows, padded):
         for j in range(len(panel)):
@@ -143,6 +149,12 @@ def read(
             slopes=address_of(slopes) + 8 * array.term,
         )
         invoke(array.loader, job)
+
+
+@inline
+def has_unpacked(args: PackArgs) -> bool:
+    """Tell whether there are sparse features that the panel lacks."""
+    return len(args.unpacked.rows.starts) > 0 and not args.n_sparse
 
 
 @inline

@@ -92,7 +92,7 @@ def run(
     if work.batch_size < block:
         block -= block % work.batch_size
     packer = Packer(chunk, terms, shift, block)
-    cost = tuning.gradient_row_cost(terms.n_dense, terms.n_coef, len(work.product.vectors))
+    cost = tuning.gradient_row_cost(packer.width, terms.n_coef, len(work.product.vectors))
     n_threads = min(len(sequences), threads.worthwhile(cost * len(packer.rows)))
     parts = threads.divide(packer.rows, n_threads)
 

@@ -25,7 +25,7 @@ from fastlin.solvers.descent.subspace import SubspaceDescent
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.schema import Schema
 from fastlin.sources.source import Source, require_rows
-from fastlin.stats.summary import DataSummary
+from fastlin.stats.summary import summarise
 
 PATIENCE = 3  # epochs that together must change the objective by less than the tolerance
 ROUNDING = 1e-26  # of the first objective: a change this small is noise, even in a perfect fit
@@ -58,7 +58,7 @@ def descend(source: Source, plan: Plan, n_rows: int | None) -> Outcome:
 
 
 def _automatic(source: Source, plan: Plan) -> Outcome:
-    summary = _summarise(source, plan)
+    summary = summarise(source, plan.spec)
     terms = summary.terms
     descent = SubspaceDescent(source, summary, plan.objective, plan.batching)
     losses = [descent.point.loss]
@@ -114,7 +114,7 @@ def _at_fixed_rate(source: Source, plan: Plan, n_rows: int | None) -> Outcome:
     objective = plan.objective
     state = None
     if objective.penalty.standardize or (not objective.penalty.is_zero and n_rows is None):
-        state = Descent.start(_summarise(source, plan), plan.batching.seed)
+        state = Descent.start(summarise(source, plan.spec), plan.batching.seed)
     losses: list[float] = []
     for number in range(plan.max_epochs):
         # An epoch also measures the model that it began with, so the data is read once.
@@ -159,12 +159,6 @@ def _shortfall(source: Source, plan: Plan, losses: list[float]) -> str:
     if not best.converged:
         return f"the objective has settled, but its optimum could not be confirmed. {remedy}"
     return ""
-
-
-def _summarise(source: Source, plan: Plan) -> DataSummary:
-    return require_rows(
-        source.accumulate(lambda schema: DataSummary.empty(Terms(schema, plan.spec)))
-    )
 
 
 def _has_settled(losses: Sequence[Floats | float], tol: float) -> bool:

@@ -9,7 +9,8 @@ import numpy as np
 from fastlin.design.terms import Terms
 from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats
-from fastlin.linalg.cholesky import Cholesky
+from fastlin.kernels.tiles import Precision
+from fastlin.linalg.cholesky import OVERESTIMATE, Cholesky
 from fastlin.linalg.double_double import DD
 from fastlin.model.objective import Objective
 from fastlin.solvers.equations import NormalEquations
@@ -22,7 +23,6 @@ from fastlin.stats.summary import DataSummary
 from fastlin.stats.sums import Sums
 
 ROWS_PER_TERM = 2  # in a sample. Its smallest eigenvalue is then about a tenth of the whole's
-OVERESTIMATE = 4  # of that eigenvalue, at most
 
 
 class Optimum(NamedTuple):
@@ -47,7 +47,8 @@ class _Sample(NamedTuple):
         if n_wanted <= 0:
             return self
         rows = chunk.take(np.arange(n_wanted) * n_given // n_wanted)
-        sums, n_added = add_products(rows, terms, self.summary.inputs.mean, False, self.sums)
+        shift = self.summary.inputs.mean
+        sums, n_added = add_products(rows, terms, shift, Precision.FAST, self.sums)
         return _Sample(self.summary, sums, self.n_rows + n_added)
 
     def merge(self, other: _Sample) -> _Sample:

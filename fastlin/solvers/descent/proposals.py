@@ -18,7 +18,7 @@ from fastlin.runtime import threads
 from fastlin.runtime.memory import private_zeros
 from fastlin.solvers.descent import batches
 from fastlin.solvers.descent.batches import Batching
-from fastlin.solvers.descent.preconditioner import Preconditioner
+from fastlin.solvers.jacobi import Jacobi
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.schema import Schema
 from fastlin.sources.source import Source
@@ -79,7 +79,7 @@ class _Epoch(NamedTuple):
 def propose(
     source: Source,
     summary: DataSummary,
-    preconditioner: Preconditioner,
+    preconditioner: Jacobi,
     batching: Batching,
     vectors: Floats,
     number: int,

@@ -14,9 +14,10 @@ import numpy as np
 from fastlin.design.operator import NormalProduct
 from fastlin.kernels.jit import Floats
 from fastlin.model.objective import Objective
+from fastlin.solvers.constraint import Constraint, zero_model
 from fastlin.solvers.descent.batches import Batching
-from fastlin.solvers.descent.preconditioner import Preconditioner
 from fastlin.solvers.descent.proposals import propose
+from fastlin.solvers.jacobi import Jacobi
 from fastlin.sources.source import Source
 from fastlin.stats.summary import DataSummary
 
@@ -48,13 +49,12 @@ class SubspaceDescent:
         self.shift = inputs.mean
         self.norm = objective.penalty.norm(terms, self.shift, lambda: inputs.moved(-inputs.mean))
 
-        coef = np.zeros((terms.n_targets, terms.n_coef))
-        if not objective.fit_intercept:  # the fit's value at the origin is zero, and stays so
-            coef[:, 0] = -self.shift[terms.n_numeric :]
+        coef = zero_model(objective, self.norm)
         empty = NormalProduct.empty(terms, self.shift, coef, others=np.eye(1, terms.n_coef))
         first = source.accumulate(lambda _: empty) or empty
         means = first.sums[-1] / inputs.weight
-        self.preconditioner = Preconditioner(source, summary, objective, self.norm, means)
+        self.preconditioner = Jacobi(source, summary, self.alpha, self.norm, means)
+        self.constraint = Constraint(objective, self.norm, self.preconditioner.apply)
         self.point = _Point(coef, first.sums[:-1], first.rss)
         self.first_loss = first.rss
         self.last_measured = self.point
@@ -89,7 +89,7 @@ class SubspaceDescent:
         loss = np.maximum(start.loss + change, 0.0)
         self.point = _Point(start.coef + step, start.gradient + of_step, loss)
         proposal = np.where(np.isfinite(read.proposals), read.proposals, 0.0)
-        self.proposal = self.preconditioner.feasible(proposal)
+        self.proposal = self.constraint.feasible(proposal)
         return start.loss
 
     def is_within(self, tol: float, least_curvature: float) -> bool:
@@ -104,7 +104,7 @@ class SubspaceDescent:
 
     def _downhill(self) -> Floats:
         gradient = self.point.gradient / self.summary.inputs.weight
-        return self.preconditioner.feasible(self.preconditioner.apply(gradient))
+        return self.constraint.feasible(self.preconditioner.apply(gradient))
 
     def _unless_worse(self, point: _Point) -> _Point:
         """Go back if the objective rose: rounding has spoilt the past steps' curvature."""

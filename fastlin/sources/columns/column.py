@@ -35,6 +35,13 @@ def unwrapped(column: Column) -> Column:
     return column
 
 
+def as_arrow(column: Column) -> Column:
+    """Return a column as an Arrow array, in which NaN is not null."""
+    import pyarrow as pa
+
+    return column if is_arrow(column) else pa.array(np.asanyarray(column))
+
+
 def pieces(column: Column) -> list[Any]:
     """Return the arrays that an Arrow column is made of."""
     return getattr(column, "chunks", [column])

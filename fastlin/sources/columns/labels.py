@@ -114,7 +114,8 @@ def to_arrow(values: Any) -> Column:
     """Return a NumPy array or pandas series as an Arrow array, even if its types are mixed."""
     import pyarrow as pa
 
-    values = values if hasattr(values, "isna") else np.asanyarray(values)
+    is_series = hasattr(values, "isna") and not hasattr(values, "sp_values")
+    values = values if is_series else np.asanyarray(values)
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):

@@ -19,6 +19,7 @@ from fastlin.kernels.jit import Floats
 from fastlin.runtime.settings import Settings
 from fastlin.sources.chunk import Chunk, Position
 from fastlin.sources.dask.partitions import Inputs, aligned, has_known_rows, is_array, partitions
+from fastlin.sources.libraries import is_table
 from fastlin.sources.place import Place
 from fastlin.sources.reader import Reader
 from fastlin.sources.roles import Request, Roles
@@ -103,7 +104,7 @@ class DaskSource(Source):
         def on_block(block: Any) -> Any:
             with Settings(n_jobs=1):
                 values = opener.source(Inputs(block), Place()).map_rows(function, schema)
-            if isinstance(block, np.ndarray):
+            if not is_table(block):
                 return values
             import pandas as pd
 

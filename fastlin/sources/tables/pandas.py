@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from fastlin.errors import DataTypeError
 from fastlin.kernels.tuning import SMALL_CELLS
 from fastlin.sources.chunk import Array
 from fastlin.sources.columns.column import READABLE, Column
@@ -76,7 +75,7 @@ def column(series: Any) -> Column:
     if isinstance(dtype, np.dtype) and dtype.kind in "fiubc":
         return series.to_numpy()
     if dtype.name.startswith("Sparse"):
-        raise DataTypeError(f"column {series.name!r} is sparse. Use .sparse.to_dense()")
+        return series.array if dtype.subtype.kind in "fiub" else to_arrow(series.array)
     if dtype.name != "category":
         return to_arrow(series)
     import pyarrow as pa

@@ -19,10 +19,8 @@ def upgrade_pickle(attributes: dict[str, Any], kind: type) -> dict[str, Any]:
     fit = attributes.pop("_fit", None)
     gram = attributes.pop("_gram", None)
     parameters = inspect.signature(kind).parameters
-    for name in ("handle_unknown", "categorical", "interactions", "absorb"):  # which came later
-        declared = parameters.get(name)
-        if declared and name not in attributes:
-            attributes[name] = declared.default
+    for name, declared in parameters.items():  # some of which may have come later
+        attributes.setdefault(name, declared.default)
     if fit or gram:
         encoder = _PickleEncoder()
         header = encoder.fit(fit) if fit else {"state": encoder.gram(gram)}

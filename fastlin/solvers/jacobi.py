@@ -1,23 +1,22 @@
-"""A Jacobi preconditioner on the centred terms, and the constraint of a fit with no intercept."""
+"""A Jacobi preconditioner on the centred terms."""
 
 import numpy as np
 
 from fastlin.kernels.jit import Floats
 from fastlin.linalg.double_double import DD
-from fastlin.model.objective import Objective
 from fastlin.model.penalty import Norm
 from fastlin.sources.source import Source
 from fastlin.stats.summary import DataSummary, MonomialSummary
 
 
-class Preconditioner:
+class Jacobi:
     """Centres each shifted term, and divides by its variance plus its penalty."""
 
     def __init__(
-        self, source: Source, summary: DataSummary, objective: Objective, norm: Norm, means: Floats
+        self, source: Source, summary: DataSummary, alpha: float, norm: Norm, means: Floats
     ) -> None:
         terms = summary.terms
-        variance = _variances(source, summary, means)
+        self.variance, variance = _variances(source, summary, means)
         to_shifted = terms.shifting(norm.origin, norm.shift).absolute()
         norm_diagonal = to_shifted.of_terms(DD.of(norm.scale)).hi[0] ** 2
         relative = variance[1:] / norm_diagonal[1:]
@@ -25,15 +24,11 @@ class Preconditioner:
             # One common scale keeps the steps in the row space.
             variance[1:] = relative.mean() * norm_diagonal[1:]
         self.means = np.concatenate([[0.0], means[1:]])
-        self.penalty = objective.penalty.alpha_of(0) / summary.inputs.weight * norm_diagonal
+        self.penalty = alpha / summary.inputs.weight * norm_diagonal
         self.inverse_variance = np.concatenate([[1.0], 1 / (variance + self.penalty)[1:]])
         # What a diagonal penalty guarantees, however dependent the terms are.
         shares = (self.penalty * self.inverse_variance)[1:]
         self.least_curvature = float(shares.min(initial=1.0)) if terms.is_linear else 0.0
-        self.at_origin = None  # the terms where a fit with no intercept must be zero
-        if not objective.fit_intercept:
-            self.at_origin = terms.powers((norm.origin - norm.shift)[: terms.n_numeric])
-            self.at_origin[terms.n_dense :] = 0.0
 
     def apply(self, gradients: Floats) -> Floats:
         """Return the preconditioned gradients."""
@@ -41,19 +36,9 @@ class Preconditioner:
         steps[:, 0] -= (steps * self.means).sum(axis=1)
         return steps
 
-    def feasible(self, directions: Floats) -> Floats:
-        """Return the nearest directions that respect the constraint, if there is one."""
-        if self.at_origin is None:
-            return directions
-        normal = self.apply(self.at_origin[None])
-        normal /= (normal * self.at_origin).sum()
-        for _ in range(2):  # the second round removes the first one's rounding
-            directions = directions - (directions * self.at_origin).sum(1, keepdims=True) * normal
-        return directions
 
-
-def _variances(source: Source, summary: DataSummary, means: Floats) -> Floats:
-    """Return the variance of each shifted term, with a stand-in for those that are constant."""
+def _variances(source: Source, summary: DataSummary, means: Floats) -> tuple[Floats, Floats]:
+    """Return the variance of each shifted term, and the same with a stand-in for constants."""
     terms = summary.terms
     inputs = summary.inputs
     monomials = inputs
@@ -73,4 +58,6 @@ def _variances(source: Source, summary: DataSummary, means: Floats) -> Floats:
     feature_variance = inputs.variance[: terms.n_numeric]
     varies = feature_variance > 1e-30 * squares
     size = terms.powers(np.where(varies, feature_variance, squares))
-    return np.where(variance > 1e-30 * size, variance, np.where(size > 0, 1e-6 * size, 1.0))
+    is_variable = variance > 1e-30 * size
+    stand_in = np.where(size > 0, 1e-6 * size, 1.0)
+    return variance * is_variable, np.where(is_variable, variance, stand_in)
