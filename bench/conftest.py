@@ -34,16 +34,23 @@ def race(benchmark, request):
     """Time fastlin and its peers, each by its best run, and check fastlin's result.
 
     `target` is the least ratio to the fastest peer. `expected` defaults to the first peer's result.
+    With `judge_peers`, each peer's error stands beside its ratio.
     """
 
-    def race(ours, peers, *, target=1.0, limit=None, expected=None, tolerance=1e-8):
+    def race(
+        ours, peers, *, target=1.0, limit=None, expected=None, tolerance=1e-8, judge_peers=False
+    ):
         rivals = {name: best_time(function) for name, function in peers.items()}
         ours()
         time.sleep(QUIET)
         result = benchmark.pedantic(ours, rounds=max(2, rounds_for(timed(ours)[0])))
         seconds = benchmark.stats.stats.min
         expected = np.ravel(next(iter(rivals.values()))[1] if expected is None else expected)
-        error = np.abs(np.ravel(result) - expected).max() / np.abs(expected).max()
+
+        def error_of(found):
+            return float(np.abs(np.ravel(found) - expected).max() / np.abs(expected).max())
+
+        error = error_of(result)
         tracemalloc.start()
         ours()
         memory = tracemalloc.get_traced_memory()[1]
@@ -54,7 +61,8 @@ def race(benchmark, request):
             "ratios": {name: rival[0] / seconds for name, rival in rivals.items()},
             "target": target,
             "share": limit and limit / seconds,
-            "error": float(error),
+            "error": error,
+            "peer_errors": {name: error_of(rivals[name][1]) for name in peers if judge_peers},
             "memory": memory,
         }
         benchmark.extra_info.update(row)
@@ -75,7 +83,10 @@ def pytest_terminal_summary(terminalreporter):
     write("|---|--:|---|---|--:|--:|--:|")
     drawn = [row for row in ROWS if row["case"].startswith("random")]
     for row in [row for row in ROWS if row not in drawn] + sorted(drawn, key=_worst):
-        ratios = ", ".join(f"{name} {ratio:.3g}" for name, ratio in row["ratios"].items())
+        errors = {name: f" ({error:.0e})" for name, error in row["peer_errors"].items()}
+        ratios = ", ".join(
+            f"{name} {ratio:.3g}{errors.get(name, '')}" for name, ratio in row["ratios"].items()
+        )
         verdict = f"{row['target']:.3g}" + " missed" * (_worst(row) < row["target"])
         share = f"{row['share']:.0%}" if row["share"] else ""
         write(

@@ -5,6 +5,8 @@ import importlib.util
 import numpy as np
 import scipy.linalg
 import sklearn.linear_model
+from scipy.sparse import diags_array
+from scipy.sparse.linalg import LinearOperator, cg
 
 intelex = (
     importlib.import_module("sklearnex.linear_model")
@@ -61,3 +63,21 @@ def refined(X, y, weight=None, alpha=1.0):
     factor = scipy.linalg.cho_factor(Z.T @ Z + alpha * np.eye(Z.shape[1]))
     coef = scipy.linalg.cho_solve(factor, Z.T @ y)
     return (coef + scipy.linalg.cho_solve(factor, Z.T @ (y - Z @ coef) - alpha * coef)).T
+
+
+def refined_sparse(X, y, alpha=1.0):
+    """Return those for sparse columns, by SciPy's conjugate gradients on residuals of 64 bits."""
+    means = np.ravel(X.mean(axis=0))
+
+    def times(coef):
+        fit = X @ coef
+        return X.T @ (fit - fit.mean()) + alpha * coef
+
+    diagonal = diags_array(1 / (np.ravel(X.power(2).sum(axis=0)) - len(y) * means**2 + alpha))
+    operator = LinearOperator(diagonal.shape, times, dtype=float)
+    coef = np.zeros(len(means))
+    for _ in range(3):
+        residuals = np.asarray(y, np.longdouble) - X @ coef
+        gradient = X.T.astype(np.longdouble) @ (residuals - residuals.mean()) - alpha * coef
+        coef += cg(operator, gradient.astype(float), rtol=1e-8, M=diagonal)[0]
+    return coef

@@ -2,12 +2,9 @@
 
 import functools
 
-import numpy as np
 import pandas as pd
 import pyfixest as pf
 import pytest
-from scipy.sparse import diags_array
-from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, KFold
@@ -15,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import fastlin
+from bench import peers
 from bench.panels import FEATURES, panel
 from tests import reference
 
@@ -77,23 +75,8 @@ def one_hot():
 
 
 def optimum(X, y, alpha):
-    """Solve the centred, sparse normal equations, with a diagonal preconditioner."""
     centred = X.assign(**{name: X[name] - X[name].mean() for name in reference.FLIGHT_FEATURES})
-    design = one_hot().fit_transform(centred).tocsr()
-    means = np.ravel(design.mean(axis=0))
-
-    def times(coef):
-        fit = design @ coef
-        return design.T @ (fit - fit.mean()) + alpha * coef
-
-    diagonal = diags_array(1 / (np.ravel(design.power(2).sum(axis=0)) - len(y) * means**2 + alpha))
-    operator = LinearOperator(diagonal.shape, times, dtype=float)
-    coef = np.zeros(len(means))
-    for _ in range(3):  # refinement, on residuals whose sums are exact to 64 bits
-        residuals = y.to_numpy(np.longdouble) - design @ coef
-        gradient = design.T.astype(np.longdouble) @ (residuals - residuals.mean()) - alpha * coef
-        coef += cg(operator, gradient.astype(float), rtol=1e-8, M=diagonal)[0]
-    return coef
+    return peers.refined_sparse(one_hot().fit_transform(centred).tocsr(), y, alpha)
 
 
 def test_ridge_on_ids(race, flights):

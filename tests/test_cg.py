@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import fastlin
 from fastlin.cli import main
 from fastlin.runtime import memory
-from fastlin.solvers.cg import diagonal
+from fastlin.solvers.cg import budget
 from tests.reference import assert_fit, exact
 
 
@@ -165,7 +165,7 @@ def test_what_cannot_be_proved_is_refused(rng, monkeypatch):
     with pytest.raises(fastlin.DataError, match="does not determine.*larger alpha"):
         fastlin.LinearRegression().fit(X, y)
     assert fastlin.Ridge().fit(X, y).coef_[:2].std() < 1e-9
-    monkeypatch.setattr(diagonal, "MOST_READS", 5)
+    monkeypatch.setattr(budget, "MOST_READS", 5)
     with pytest.raises(fastlin.DataError, match="could not prove the optimum in 5 reads"):
         fastlin.Ridge().fit(X, y)
 

@@ -11,6 +11,7 @@ import llvmlite.binding as llvm
 import numba
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import fastlin
 from fastlin.kernels import simd, tiles
@@ -146,21 +147,37 @@ def llvmlite_lacks(triple):
         return True
 
 
+def fenced(values, at_end=True, order="C"):
+    pages = -(-values.nbytes // mmap.PAGESIZE)
+    memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * mmap.PAGESIZE), np.uint8)
+    for page in (0, pages + 1):
+        address = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    start = (pages + 1) * mmap.PAGESIZE - values.nbytes if at_end else mmap.PAGESIZE
+    array = memory[start : start + values.nbytes].view(values.dtype)
+    array = array.reshape(values.shape, order=order)
+    array[...] = values
+    return array
+
+
+@pytest.mark.skipif(platform.system() != "Linux", reason="uses mprotect")
+@pytest.mark.parametrize("at_end", [False, True])
+@pytest.mark.parametrize("p", [5, 300])
+def test_no_sparse_read_crosses_into_an_unreadable_page(p, at_end, rng):
+    S = sp.random_array((1003, p), density=3 / p, rng=rng, format="csr")
+    y = rng.normal(size=1003)
+    expected = lstsq(S.toarray(), y, alpha=1)
+    S.data, S.indices, S.indptr = (fenced(part, at_end) for part in (S.data, S.indices, S.indptr))
+    for solver in ("auto", "cg"):
+        model = fastlin.Ridge(solver=solver).fit(S, y)
+        assert_fit(model, expected)
+        assert model.score(S, y) == pytest.approx(model.r2_, abs=1e-12)
+
+
 @pytest.mark.skipif(platform.system() != "Linux", reason="uses mprotect")
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("order", "CF")
 def test_no_read_crosses_into_an_unreadable_page(dtype, order, rng):
-    def fenced(values, at_end):
-        pages = -(-values.nbytes // mmap.PAGESIZE)
-        memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * mmap.PAGESIZE), np.uint8)
-        for page in (0, pages + 1):
-            address = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
-            assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-        start = (pages + 1) * mmap.PAGESIZE - values.nbytes if at_end else mmap.PAGESIZE
-        array = memory[start : start + values.nbytes].view(dtype).reshape(values.shape, order=order)
-        array[...] = values
-        return array
-
     for n, p, at_end in [
         (33, 1, True),
         (41, 2, False),
@@ -171,11 +188,12 @@ def test_no_read_crosses_into_an_unreadable_page(dtype, order, rng):
     ]:
         least, most = (0, 2) if dtype.kind == "b" else (1, 100)
         X, y, w = (rng.integers(least, most, shape).astype(dtype) for shape in ((n, p), n, n))
-        arrays = [fenced(array, at_end) for array in (X, y, w)]
+        arrays = [fenced(array, at_end, order) for array in (X, y, w)]
         model = fastlin.Ridge().fit(*arrays)
         assert_fit(model, lstsq(X, y, w, alpha=1))
         np.testing.assert_array_equal(model.predict(arrays[0]), model.predict(X))
         assert model.score(*arrays) == pytest.approx(model.r2_, abs=1e-12)
+        assert_fit(fastlin.Ridge(solver="cg").fit(*arrays), model)
         assert fastlin.RidgeCV([1.0]).fit(*arrays).r2_ == pytest.approx(model.r2_, abs=1e-12)
         assert fastlin.GDRegressor(1.0).fit(*arrays).score(*arrays) == pytest.approx(
             model.r2_, abs=1e-6

@@ -251,6 +251,24 @@ def test_dask_blocks(solver, rng):
     np.testing.assert_allclose(model.predict(lazy).compute(), model.predict(X), rtol=0, atol=1e-11)
 
 
+@pytest.mark.parametrize("alpha", [[1e-3, 10], 1e-14])
+def test_documents_of_very_different_lengths(alpha, rng):
+    X = rng.poisson(rng.lognormal(3, 1.5, (700, 1)) / np.arange(1, 3001))
+    X[1], y = X[0], rng.normal(size=(700, 2))
+    expected = fastlin.Ridge(alpha).fit(X, y)
+    model = fastlin.Ridge(alpha).fit(sp.csr_array(X), y)
+    assert_fit(model, expected)
+    np.testing.assert_allclose(model.rss_, expected.rss_, rtol=1e-7)
+
+
+def test_a_stream_with_more_columns_than_rows(rng):
+    X, y = rows(rng, 600, 2600)
+    chunks = [(sp.csr_array(X[k : k + 200]), y[k : k + 200]) for k in (0, 200, 400)]
+    model = fastlin.Ridge().fit(fastlin.scan(chunks))
+    assert model.n_iter_
+    assert_fit(model, fastlin.Ridge().fit(X, y))
+
+
 def test_text_in_a_pipeline(rng):
     words = rng.zipf(1.3, (1500, 30)) % 20_000
     texts, y = [" ".join(f"w{word}" for word in row) for row in words], np.sin(words).sum(axis=1)

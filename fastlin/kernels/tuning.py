@@ -98,6 +98,7 @@ CG_BYTES_PER_TERM = 512  # vectors, and a name
 MOST_MOMENTS_TERMS = 2048  # for a descent to check itself by exact moments: up to 400 MB
 MOST_SPARSE_TERMS = 2500  # whose moments cost about as much as conjugate gradients on sparse rows
 FEW_SPARSE_ROWS = 500  # whose dual does, as it factors several matrices
+WHOLE_COLUMNS = 64  # in the dual's preconditioner. Reading them costs about as much as the entries
 ROUGH_READS = 3  # that follow the rough moments, as a rule
 ENTRY_CELLS = 3  # dense values that cost as much as one sparse entry
 SUMMED_ROWS = 1 << 16  # whose sparse entries float64 adds up to twelve digits, at the worst
@@ -170,6 +171,11 @@ def predict_row_cost(n_dense: float, n_outputs: int) -> float:
 def gradient_row_cost(n_dense: float, n_coef: int, n_vectors: int) -> float:
     """Estimate reading one row, its forward and backward products, and its share of a step."""
     return (n_dense + 8) * (1.5 + n_vectors / 3) + n_coef * n_vectors / 32
+
+
+def exact_cost_in_reads(size: int, n_values: float, n_coef: int) -> float:
+    """Compare a few factors and copies of a matrix with one iteration of conjugate gradients."""
+    return (3 * check_cost(size) + 300 * size**2) / (4 * n_values + 60 * n_coef)
 
 
 def deal_cost(n_folds: int) -> float:

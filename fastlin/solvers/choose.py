@@ -10,8 +10,10 @@ from fastlin.errors import DataError, IterationError, TooManyTermsError, option
 from fastlin.kernels import tuning
 from fastlin.model.fitted import FittedModel
 from fastlin.model.objective import Objective
-from fastlin.solvers import dual, normal
+from fastlin.solvers import normal
 from fastlin.solvers.cg import diagonal, rough
+from fastlin.solvers.dual import factored, iterative
+from fastlin.solvers.dual.problem import pose
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.source import Source, require_rows
 from fastlin.stats.gram import Gram
@@ -64,11 +66,13 @@ def _by_dual(
     if not n_rows or n_columns <= max(n_rows, tuning.LEAST_DUAL_COLUMNS):
         return None
     chunks = list(source)
-    is_dear = iterates_if_sparse and chunks[0].sparse and n_rows > tuning.FEW_SPARSE_ROWS
-    if chunks[0].categories or is_dear:
+    if chunks[0].categories or not (problem := pose(chunks, objective)):
         return None
+    is_dear = iterates_if_sparse and chunks[0].sparse and n_rows > tuning.FEW_SPARSE_ROWS
+    if is_dear and (model := iterative.solve(problem)):
+        return model
     try:
-        return dual.solve(chunks, objective)
+        return factored.solve(problem)
     except TooManyTermsError:
         return None
 

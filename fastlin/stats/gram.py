@@ -303,6 +303,10 @@ def require_room(terms: Terms, n_states: int = 1, n_levels: int = 0) -> None:
 
     `n_levels` are to join the dense terms in whole matrices.
     """
-    size = terms.n_dense + n_levels
-    n_bytes = (COPIES + n_states - 1) * 16 * size * (size + terms.n_targets)
+    n_bytes = bytes_of_sums(terms.n_dense + n_levels, terms.n_targets, n_states)
     terms.require_room(n_bytes + n_states * bytes_needed(terms) if terms.factors else n_bytes)
+
+
+def bytes_of_sums(size: int, n_targets: int, n_states: int = 1) -> int:
+    """Return the most memory that whole matrices over so many terms take."""
+    return (COPIES + n_states - 1) * 16 * size * (size + n_targets)

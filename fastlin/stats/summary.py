@@ -26,6 +26,7 @@ class DataSummary:
     factor_squares: Floats  # each factor's weighted sum of squares, over all its levels
     n_rows: int = 0  # of positive weight
     n_dropped: int = 0
+    n_values: float = 0.0  # of the numeric features, that the pass which made it has read
 
     @staticmethod
     def empty(terms: Terms, term_bytes: int = tuning.DESCENT_BYTES_PER_TERM) -> DataSummary:
@@ -48,7 +49,9 @@ class DataSummary:
         """Return the summary with a chunk added."""
         counted = self.update_counts(chunk)
         inputs = mean_variance.of_inputs(chunk, counted.terms, np.zeros(self.terms.n_inputs))
-        return dataclasses.replace(counted, inputs=self.inputs.merge(inputs))
+        width = chunk.sparse.mean_entries if chunk.sparse else self.terms.n_numeric
+        n_values = self.n_values + width * len(chunk.rows)
+        return dataclasses.replace(counted, inputs=self.inputs.merge(inputs), n_values=n_values)
 
     def merge(self, other: DataSummary) -> DataSummary:
         """Return the summary of both sets of rows."""
@@ -58,6 +61,7 @@ class DataSummary:
             factor_squares=self.factor_squares + other.factor_squares,
             n_rows=self.n_rows + other.n_rows,
             n_dropped=self.n_dropped + other.n_dropped,
+            n_values=self.n_values + other.n_values,
         )
 
     def even_level_squares(self) -> Floats:

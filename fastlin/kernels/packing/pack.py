@@ -97,7 +97,8 @@ def pack(args: PackArgs, top: int, rows: int) -> int:
     for r in range(padded):
         panel[0, r] = 1.0
     if args.n_sparse:
-        pack_rows(args.unpacked.rows, visited, rows, args.shift[1:], panel[1 : 1 + args.n_sparse])
+        starts, columns, values = args.unpacked.rows
+        pack_rows(starts, columns, values, visited, args.shift, panel, rows, args.n_sparse)
     read(args, args.arrays, args.shift, args.shift, rows, False)
     for r in range(rows, padded):
         for j in range(len(panel)):

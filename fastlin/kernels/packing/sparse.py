@@ -14,8 +14,9 @@ from fastlin.kernels.jit import (
     OutVector,
     Vector,
     kernel,
-    noinline,
 )
+from fastlin.kernels.simd import Array, Code, Value, intrinsic
+from fastlin.kernels.tiles import ROW_STEP
 from fastlin.kernels.vectors import UNDERFLOW
 
 # The columns of a survey, which has a row for each feature.
@@ -70,13 +71,23 @@ def survey(
     return has_repeats
 
 
-@noinline
+@intrinsic
 def pack_rows(
-    rows: SparseRows, visited: Indices, n_rows: int, shift: Vector, features: OutMatrix
+    code: Code,
+    starts: Array,
+    columns: Array,
+    values: Array,
+    visited: Array,
+    shift: Array,
+    panel: Array,
+    n_rows: Value,
+    n_features: Value,
 ) -> None:
-    """Fill a panel's shifted features."""
-    for j in range(len(features)):
-        features[j, :n_rows] = -shift[j]
-    for r in range(n_rows):
-        for k in range(rows.starts[visited[r]], rows.starts[visited[r] + 1]):
-            features[rows.columns[k], r] += rows.values[k]
+    """Fill a panel's shifted features. Generated code spares every kernel some compile time."""
+    with code.loop(n_features) as j, code.loop(n_rows, ROW_STEP) as r:
+        panel.store(j + 1, r, value=(shift.load(j + 1) * -1.0).splat(ROW_STEP))
+    with code.loop(n_rows) as r:
+        start = starts.load(visited.load(r))
+        with code.loop(starts.load(visited.load(r) + 1) - start) as k:
+            term = columns.load(start + k).widened() + 1
+            panel.store(term, r, value=panel.load(term, r) + values.load(start + k))

@@ -15,6 +15,7 @@ from fastlin.kernels.jit import Floats
 from fastlin.linalg.cg import ConjugateGradients
 from fastlin.model.fitted import FittedModel
 from fastlin.model.objective import Objective
+from fastlin.solvers.cg.budget import most_reads
 from fastlin.solvers.cg.problem import Problem, Totals
 from fastlin.solvers.cg.refine import Preconditioner, Refinement
 from fastlin.solvers.constraint import zero_model
@@ -23,8 +24,8 @@ from fastlin.sources.source import Source
 from fastlin.stats.mean_variance import choose_shift
 from fastlin.stats.summary import DataSummary, summarise
 
-MOST_READS = 20_000
 LEAST_CURVATURE = 1e-11  # of a penalty, relative to a term's own. Rounding would swamp less
+FEW_SCALED = 32  # terms, which cover the few numeric columns that stand among words
 RECOVERED = 1e-6  # of each coefficient in the trial. No eigenvector is likely to hold so little
 VANISHED = 1e-30  # of the trial's energy, after which no more of them can be recovered
 UNDETERMINED = "the data does not determine the coefficients"
@@ -48,9 +49,18 @@ class _Diagonal(Preconditioner):
         if self.has_bound:
             self.inverse_curvature = 1 / np.append(self.weight, penalty)
             self.leverage = np.sqrt((self.norms**2 * self.inverse_curvature).max())
+            if summary.n_rows < np.count_nonzero(self.norms):
+                self._scale_only_the_largest(max(FEW_SCALED, summary.n_rows // 100))
 
     def apply(self, gradients: Floats) -> Floats:
         return self.jacobi.apply(gradients / self.weight)
+
+    def _scale_only_the_largest(self, n_scaled: int) -> None:
+        """Keep the steps near the row space, outside which only the penalty has any curvature."""
+        penalty = self.jacobi.penalty[1:]
+        relative = self.jacobi.variance[1:] / penalty
+        least = np.sort(relative)[-n_scaled:][0]
+        self.jacobi.inverse_variance[1:] = 1 / (penalty * (np.maximum(relative, least) + 1))
 
     def errors(self, cg: ConjugateGradients, targets: np.ndarray) -> Floats:
         if not self.has_bound:
@@ -76,7 +86,8 @@ def solve(source: Source, spec: TermSpec, objective: Objective) -> FittedModel:
     )
     norm = objective.penalty.norm(terms, shift, lambda: inputs.moved(-shift))
     totals = Totals(summary.n_rows, summary.n_dropped, tss=inputs.m2[terms.n_numeric :])
-    problem = Problem(source, objective, norm, totals, MOST_READS)
+    budget = most_reads(terms.n_dense, summary.n_values, terms.n_coef, terms.n_targets)
+    problem = Problem(source, objective, norm, totals, budget)
     coef = zero_model(objective, norm)
     means = np.append(1.0, (inputs.mean - shift)[: terms.n_numeric])
     if len(means) < terms.n_coef:
