@@ -13,7 +13,7 @@ import fastlin
 from fastlin.cli import main
 from fastlin.runtime import memory
 from fastlin.solvers.cg import budget
-from tests.reference import assert_fit, exact
+from tests.reference import assert_fit, exact, lstsq
 
 
 def correlated(rng, n=3000, p=41, n_targets=()):
@@ -168,6 +168,15 @@ def test_what_cannot_be_proved_is_refused(rng, monkeypatch):
     monkeypatch.setattr(budget, "MOST_READS", 5)
     with pytest.raises(fastlin.DataError, match="could not prove the optimum in 5 reads"):
         fastlin.Ridge().fit(X, y)
+
+
+@pytest.mark.usefixtures("little_memory")
+def test_a_constant_column_gets_zero_and_a_warning(rng):
+    X, y = correlated(rng)
+    X[:, 2] = 0.1
+    with pytest.warns(fastlin.RankWarning, match="rank is 40 of 41: the columns 'x2' are constant"):
+        model = fastlin.LinearRegression().fit(X, y)
+    assert_fit(model, lstsq(X, y))
 
 
 def test_what_such_a_model_keeps(rng, tmp_path):

@@ -261,12 +261,22 @@ def test_documents_of_very_different_lengths(alpha, rng):
     np.testing.assert_allclose(model.rss_, expected.rss_, rtol=1e-7)
 
 
-def test_a_stream_with_more_columns_than_rows(rng):
+@pytest.mark.parametrize("kind", [np.asarray, pd.Series])
+def test_a_stream_of_short_items_that_share_a_buffer(kind, rng):
     X, y = rows(rng, 600, 2600)
-    chunks = [(sp.csr_array(X[k : k + 200]), y[k : k + 200]) for k in (0, 200, 400)]
-    model = fastlin.Ridge().fit(fastlin.scan(chunks))
+
+    def items():
+        buffer = np.empty(50)
+        for k in range(0, 600, 50):
+            buffer[:] = y[k : k + 50]
+            yield (np.array if k == 200 else sp.coo_array)(X[k : k + 50]), kind(buffer)
+
+    model = fastlin.Ridge().fit(fastlin.scan(items))
     assert model.n_iter_
     assert_fit(model, fastlin.Ridge().fit(X, y))
+    y[420] = np.nan
+    with pytest.raises(fastlin.DataError, match="row 420, column 'y'"):
+        model.fit(fastlin.scan(items))
 
 
 def test_text_in_a_pipeline(rng):

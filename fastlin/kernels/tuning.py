@@ -56,6 +56,7 @@ REQUESTS = 16  # to a remote store at once, which hides its latency
 RANGE_BYTES = 8 << 20  # of one such request, unless a column is longer
 GAP_BYTES = 1 << 12  # between two wanted ranges, that cost less than another request
 MOST_CELLS = 1 << 24  # in a chunk that is lengthened because it is wide
+ENTRIES_PER_COLUMN = 16  # of a sparse chunk, that repay a few passes over its columns
 SMALL_CELLS = 1 << 18  # copying this many costs less than describing each column or batch
 QUERY_ROWS = 1 << 16  # asked of a query engine at a time, near the size of its own batches
 FIRST_TEXT_BYTES = 1 << 20  # short, so that the kernels soon have rows

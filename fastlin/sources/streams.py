@@ -9,6 +9,7 @@ from fastlin.sources.chunk import Chunk
 from fastlin.sources.libraries import is_dataset, is_query, is_table, library
 from fastlin.sources.place import Place
 from fastlin.sources.reader import Reader
+from fastlin.sources.sparse_items import with_long_items
 from fastlin.sources.tables import open_table
 from fastlin.sources.tables.records import are_records, to_table, with_tables
 
@@ -40,7 +41,8 @@ def read_stream(stream: Any, reader: Reader) -> Iterator[Chunk]:
     # No reading ahead: a generator may refill one buffer, or be bound to its thread.
     place = Place()
     item = None
-    for item in with_tables(stream):
+    items = with_tables(stream)
+    for item in with_long_items(items) if reader.request.fitting else items:
         n_rows = -reader.n_filtered
         for chunk in _read_item(item, reader, place):
             n_rows += chunk.length

@@ -20,6 +20,7 @@ from fastlin.solvers.cg.problem import Problem, Totals
 from fastlin.solvers.cg.refine import Preconditioner, Refinement
 from fastlin.solvers.constraint import zero_model
 from fastlin.solvers.jacobi import Jacobi
+from fastlin.solvers.normal import warn_rank
 from fastlin.sources.source import Source
 from fastlin.stats.mean_variance import choose_shift
 from fastlin.stats.summary import DataSummary, summarise
@@ -98,7 +99,12 @@ def solve(source: Source, spec: TermSpec, objective: Objective) -> FittedModel:
         amplification = _trial(problem, refinement)
         for each in diagonals:
             each.amplification = amplification
-    return refinement.solve(coef)
+    model = refinement.solve(coef)
+    is_constant = refinement.norms[model.reported] == 0  # the one dependence that the trial allows
+    if objective.fit_intercept and not objective.penalty.is_positive and is_constant.any():
+        rank = int(np.count_nonzero(~is_constant))
+        warn_rank(rank, len(is_constant), terms.names(model.reported[is_constant]))
+    return model
 
 
 def _trial(problem: Problem, refinement: Refinement) -> float:

@@ -50,7 +50,7 @@ class SparsePart(NamedTuple):
         has_entries = are_sparse.repeat([len(each) for each in names])
         epsilons = np.zeros(len(has_entries))
         if is_matrix(blocks[0]):
-            matrix = _compressed(blocks[0])
+            matrix = compressed(blocks[0])
             epsilons[:] = epsilon_of(matrix.dtype)
         else:
             columns = [blocks[k] for k in np.flatnonzero(are_sparse)]
@@ -97,7 +97,7 @@ def _far_columns(features: SparseFeatures, chunk: Chunk) -> Ints:
         return np.flatnonzero(of_mean > FARTHEST**2 * (squares - of_mean))
 
 
-def _compressed(matrix: Any) -> Any:
+def compressed(matrix: Any) -> Any:
     """Return a matrix as compressed rows whose indices are in range, without changing it."""
     import scipy.sparse as sp
 
@@ -134,7 +134,7 @@ def _joined(columns: Sequence[Column], has_entries: Array) -> Any:
     values = np.concatenate([column.sp_values for column in columns])
     values = values.astype(np.result_type(values, np.float32))  # SciPy has no float16
     shape = len(columns[0]), len(has_entries)
-    return _compressed(sp.csc_array((values, rows, counts.cumsum()), shape))
+    return compressed(sp.csc_array((values, rows, counts.cumsum()), shape))
 
 
 def _without_codes(matrix: Any, codes: frozenset[float]) -> Any:
