@@ -4,7 +4,7 @@ A chunk costs a fit as much as it has columns, which may be far more than it has
 """
 
 import copy
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,7 @@ def _enough(matrix: Any) -> int:
     return min(tuning.ENTRIES_PER_COLUMN * matrix.shape[1], tuning.MOST_CELLS)
 
 
-def _kind(item: Any) -> Hashable:
+def _kind(item: Any) -> tuple[Any, ...] | None:
     """Return what must agree for items to be joined, or None if this one is to stay as it is."""
     if not (isinstance(item, tuple | list) and item and is_matrix(item[0]) and item[0].ndim == 2):
         return None
