@@ -261,6 +261,17 @@ def test_documents_of_very_different_lengths(alpha, rng):
     np.testing.assert_allclose(model.rss_, expected.rss_, rtol=1e-7)
 
 
+@pytest.mark.parametrize("n", [700, 4000])
+def test_years_of_timestamps_among_thousands_of_columns(n, rng):
+    X, y = rows(rng, n, 2600, timestamps=False)
+    X[:, 5] = 1.7e9 + rng.random(n) * 1e8
+    model = fastlin.Ridge().fit(sp.csr_array(X), y + X[:, 5] / 1e8)
+    expected = fastlin.Ridge().fit(X, y + X[:, 5] / 1e8)
+    assert model.n_iter_
+    assert_fit(model, expected)
+    assert model.coef_[5] == pytest.approx(expected.coef_[5], rel=1e-9)
+
+
 @pytest.mark.parametrize("kind", [np.asarray, pd.Series])
 def test_a_stream_of_short_items_that_share_a_buffer(kind, rng):
     X, y = rows(rng, 600, 2600)

@@ -68,9 +68,8 @@ def _by_dual(
     chunks = list(source)
     if chunks[0].categories or not (problem := pose(chunks, objective)):
         return None
-    is_dear = iterates_if_sparse and chunks[0].sparse and n_rows > tuning.FEW_SPARSE_ROWS
-    if is_dear and (model := iterative.solve(problem)):
-        return model
+    if iterates_if_sparse and chunks[0].sparse and n_rows > tuning.FEW_SPARSE_ROWS:
+        return iterative.solve(problem)
     try:
         return factored.solve(problem)
     except TooManyTermsError:

@@ -50,8 +50,8 @@ class _Diagonal(Preconditioner):
         if self.has_bound:
             self.inverse_curvature = 1 / np.append(self.weight, penalty)
             self.leverage = np.sqrt((self.norms**2 * self.inverse_curvature).max())
-            if summary.n_rows < np.count_nonzero(self.norms):
-                self._scale_only_the_largest(max(FEW_SCALED, summary.n_rows // 100))
+        if alpha and summary.n_rows < np.count_nonzero(self.norms):
+            self._scale_only_the_largest(max(FEW_SCALED, summary.n_rows // 100))
 
     def apply(self, gradients: Floats) -> Floats:
         return self.jacobi.apply(gradients / self.weight)

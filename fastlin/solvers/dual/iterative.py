@@ -73,7 +73,7 @@ class _Kernel:
 
 
 def solve(problem: Dual) -> FittedModel | None:
-    """Return the solution, or None if it cannot be proved in as long as a factor would take."""
+    """Return the solution, or None if it cannot be proved in the time of a factorisation."""
     assert problem.chunk.sparse
     centre = problem.inputs.mean if problem.objective.fit_intercept else problem.shift
     norms = problem.sizes(centre) * np.sqrt(problem.inputs.weight)
