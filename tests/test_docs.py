@@ -50,7 +50,9 @@ def test_docstring_examples():
     assert runner.failures == 0
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/categories.md", "docs/solvers.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/tutorial.md", "docs/categories.md", "docs/solvers.md"]
+)
 def test_pages(page):
     result = doctest.testfile(str(ROOT / page), module_relative=False, encoding="utf-8")
     assert result.attempted > 3

@@ -79,7 +79,7 @@ class _FixedAlpha(ExactRegressor):
 
         Parameters
         ----------
-        X : array-like, table, scan or Moments
+        X : array-like, sparse matrix, table, scan or Moments
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             Not given with a scan or with moments, which bring their own.
         sample_weight : array-like of shape (n_samples,), optional

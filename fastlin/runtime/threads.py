@@ -181,6 +181,8 @@ def map_ahead(
     """
     context = contextvars.copy_context()
     context.run(n_jobs.set, 1)
+    # An allocator keeps memory for each thread that has used it, so these are as few as can be.
+    pool = concurrent.futures.ThreadPoolExecutor(n_threads + 1, "fastlin-reader")
     started: collections.deque[tuple[concurrent.futures.Future[T], int]] = collections.deque()
     try:
         for item, error in _until_error(items):
@@ -193,12 +195,13 @@ def map_ahead(
                 yield started.popleft()[0].result()
             if error:
                 raise error
-            started.append((_pool().submit(context.copy().run, function, item), n_bytes))
+            started.append((pool.submit(context.copy().run, function, item), n_bytes))
         while started:
             yield started.popleft()[0].result()
     finally:
         running = [future for future, _ in started if not future.cancel()]
         concurrent.futures.wait(running, timeout=0.5)
+        pool.shutdown(wait=False)
 
 
 def _until_error(items: Iterable[Any]) -> Iterator[tuple[Any, Exception | None]]:

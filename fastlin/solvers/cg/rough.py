@@ -59,9 +59,9 @@ class _Survey(NamedTuple):
     def update(self, chunk: Chunk) -> _Survey:
         if chunk.sparse:
             raise TooManyTermsError("sparse rows do not repay a dense preconditioner")
+        _require_gain(self.gram.terms)
         gram = self.gram.update(chunk, is_rough=True)
-        if not tuning.repays_rough_tile(gram.terms.n_dense, gram.terms.n_coef, len(gram.sums.xty)):
-            raise IterationError("the exact moments cost less than the reads")
+        _require_gain(gram.terms)  # with the chunk's levels
         if self.has_features:
             origin = gram.shift
             stats = mean_variance.of_inputs(chunk, gram.terms, origin)
@@ -136,3 +136,8 @@ def solve(source: Source, spec: TermSpec, objective: Objective) -> FittedModel:
     coef = zero_model(objective, norm)
     rough_gradients = coef[:, :1] * sums.xtx.hi[0] - sums.xty.hi
     return refinement.solve(coef + refinement.newton_steps(rough_gradients))
+
+
+def _require_gain(terms: Terms) -> None:
+    if not tuning.repays_rough_tile(terms.n_dense, terms.n_coef, terms.n_targets):
+        raise IterationError("the exact moments cost less than the reads")
