@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from dask.callbacks import Callback
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -249,6 +250,19 @@ def test_dask_blocks(solver, rng):
     model, expected = fastlin.Ridge(solver=solver).fit(lazy, y), fastlin.Ridge().fit(X, y)
     assert_fit(model, expected)
     np.testing.assert_allclose(model.predict(lazy).compute(), model.predict(X), rtol=0, atol=1e-11)
+
+
+def test_no_dask_task_fails_when_another_solver_takes_over(rng):
+    class Outcomes(Callback):
+        def _finish(self, graph, state, errored):
+            failures.append(errored)
+
+    (X, y), failures = rows(rng, 200, 2600), []
+    with Outcomes():
+        model = fastlin.Ridge().fit(da.from_array(X, (100, 2600)).map_blocks(sp.csr_matrix), y)
+    assert_fit(model, fastlin.Ridge().fit(X, y))
+    assert len(failures) > model.n_iter_
+    assert not any(failures)
 
 
 @pytest.mark.parametrize("alpha", [[1e-3, 10], 1e-14])

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import dask
 import numpy as np
 
-from fastlin.errors import DataError
+from fastlin.errors import DataError, IterationError, TooManyTermsError
 from fastlin.kernels.jit import Floats
 from fastlin.runtime.settings import Settings
 from fastlin.sources.chunk import Chunk, Position
@@ -52,8 +52,12 @@ class _Progress:
 
     state: Any = None
     n_read: int = 0
+    # Why another solver must take over. A worker that raised it would log a failure.
+    refusal: DataError | None = None
 
     def merge(self, other: _Progress) -> _Progress:
+        if refusal := self.refusal or other.refusal:
+            return _Progress(refusal=refusal)
         return _Progress(merged(self.state, other.state), self.n_read + other.n_read)
 
 
@@ -141,6 +145,8 @@ class DaskSource(Source):
 
     def _compute(self, task: Any) -> _Progress:
         progress: _Progress = task.compute()
+        if progress.refusal:
+            raise progress.refusal
         self.require_same_rows(progress.n_read)
         return progress
 
@@ -198,11 +204,16 @@ def _read_partition(
     blocks: dict[str, Any],
     before: _Progress = _Progress(),
 ) -> _Progress:
+    if before.refusal:
+        return before
     source = opener.source(Inputs(**blocks), Place(f"partition {position.partition}"))
     source.position = position
     # The scheduler already fills the cores. It may rerun a task, so the inputs must not change.
-    with Settings(n_jobs=1):
-        state = source.sequential(empty, copy.deepcopy(before.state))
+    try:
+        with Settings(n_jobs=1):
+            state = source.sequential(empty, copy.deepcopy(before.state))
+    except (IterationError, TooManyTermsError) as refusal:
+        return _Progress(refusal=refusal.with_traceback(None))
     return _Progress(state, before.n_read + (source.n_read or 0))
 
 
