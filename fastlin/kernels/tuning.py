@@ -102,7 +102,6 @@ FEW_SPARSE_ROWS = 500  # whose dual does, as it factors several matrices
 WHOLE_COLUMNS = 64  # in the dual's preconditioner. Reading them costs about as much as the entries
 ROUGH_READS = 3  # that follow the rough moments, as a rule
 ENTRY_CELLS = 3  # dense values that cost as much as one sparse entry
-SUMMED_ROWS = 1 << 16  # whose sparse entries float64 adds up to twelve digits, at the worst
 FEW_TARGETS = 8  # whose reads cost little more than those of one
 
 

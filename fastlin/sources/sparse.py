@@ -13,6 +13,7 @@ from fastlin.kernels.packing.sparse import LATEST_ROW, SQUARES, TOTAL, sparse_ro
 from fastlin.runtime import threads
 from fastlin.runtime.memory import private_zeros
 
+SUMMED_ROWS = 1 << 16  # whose entries float64 adds up to twelve digits, at the worst
 _IN_TURN = np.empty(0, np.int64)
 _UNWEIGHTED = np.empty(0)
 
@@ -60,8 +61,8 @@ class SparseFeatures:
             sums = np.zeros((2, self.n_columns))
             table = private_zeros(self.n_columns, LATEST_ROW + 1)
             for first, last in slices:
-                for top in range(first, last, tuning.SUMMED_ROWS):
-                    bottom = min(top + tuning.SUMMED_ROWS, last)
+                for top in range(first, last, SUMMED_ROWS):
+                    bottom = min(top + SUMMED_ROWS, last)
                     if survey(self.rows, *operands, top, bottom, table):
                         self.has_repeats = True
                     sums += table[:, TOTAL : SQUARES + 1].T

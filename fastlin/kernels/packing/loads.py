@@ -1,4 +1,4 @@
-"""The only code that touches the user's memory: any dtype and layout in, shifted float64 out.
+"""The only code that reads the user's dense arrays: any dtype and layout in, shifted float64 out.
 
 A load reads the rows that it is given, and no byte beyond them. It comes in three forms. One
 stores each column in its own row of the panel. One collapses the columns as it goes, by adding a

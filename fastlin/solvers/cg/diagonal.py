@@ -94,7 +94,7 @@ def solve(source: Source, spec: TermSpec, objective: Objective) -> FittedModel:
     if len(means) < terms.n_coef:
         means = problem.read(coef[:0], np.eye(1, terms.n_coef)).sums[0] / inputs.weight
     diagonals = [_Diagonal(problem, summary, alpha, means) for alpha, _ in problem.groups]
-    refinement = Refinement(problem, list(diagonals))
+    refinement = Refinement(problem, diagonals)
     if not all(each.has_bound for each in diagonals):
         amplification = _trial(problem, refinement)
         for each in diagonals:

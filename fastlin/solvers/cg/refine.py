@@ -5,6 +5,7 @@ gone. So they start again from a measured one, until a round has had little to d
 """
 
 import abc
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class Preconditioner(abc.ABC):
 class Refinement:
     """Minimises a problem, given a preconditioner for each of its alphas."""
 
-    def __init__(self, problem: Problem, preconditioners: list[Preconditioner]) -> None:
+    def __init__(self, problem: Problem, preconditioners: Sequence[Preconditioner]) -> None:
         self.problem = problem
         self.norms = preconditioners[0].norms
         self.is_close = preconditioners[0].is_close

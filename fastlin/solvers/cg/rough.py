@@ -48,14 +48,6 @@ class _Survey(NamedTuple):
     stats: MeanVariance = MeanVariance.empty(0)
     origin: Floats = np.zeros(0)  # which they are about
 
-    @property
-    def n_rows(self) -> int:
-        return self.gram.n_rows
-
-    @property
-    def n_dropped(self) -> int:
-        return self.gram.n_dropped
-
     def update(self, chunk: Chunk) -> _Survey:
         if chunk.sparse:
             raise TooManyTermsError("sparse rows do not repay a dense preconditioner")
@@ -122,8 +114,9 @@ def solve(source: Source, spec: TermSpec, objective: Objective) -> FittedModel:
     def empty(schema: Schema) -> _Survey:
         return _Survey(Gram.empty(Terms(schema, spec)), objective.penalty.standardize)
 
-    survey = require_rows(source.accumulate(empty))
-    gram = survey.gram
+    survey = source.accumulate(empty)
+    gram = require_rows(survey.gram if survey else None)
+    assert survey
     require_range(gram)
     terms = gram.terms
     norm = objective.penalty.norm(terms, gram.shift, lambda: survey.stats_about(gram.shift))
@@ -132,7 +125,7 @@ def solve(source: Source, spec: TermSpec, objective: Objective) -> FittedModel:
     sums = gram.expanded()
     norms = np.sqrt(gram.centred_squares())
     factors = [_Factor(sums.xtx, norm, alpha, norms) for alpha, _ in problem.groups]
-    refinement = Refinement(problem, list(factors))
+    refinement = Refinement(problem, factors)
     coef = zero_model(objective, norm)
     rough_gradients = coef[:, :1] * sums.xtx.hi[0] - sums.xty.hi
     return refinement.solve(coef + refinement.newton_steps(rough_gradients))

@@ -67,6 +67,7 @@ class Dual:
         self.dense_features = dense[: -terms.n_targets]
         self.shift = np.zeros(terms.n_inputs)
         self.shift[dense] = wanted[dense]
+        self.sparse_block = chunk.sparse.scaled(1 / self.scale) if chunk.sparse else None
         self.centring = _Centring(chunk.weights(), objective.fit_intercept)
         self.y = self.centring.of_rows(DD.of(chunk.targets().T) - self.shift[self.targets, None])
         self.row_terms = Terms(Schema(default_names("x", self.n_rows), targets=()), TermSpec())
@@ -95,8 +96,8 @@ class Dual:
 
     def blocks(self) -> Iterator[tuple[Ints | slice, Any]]:
         """Yield the columns and values of each. A sparse one spans them all."""
-        if sparse := self.chunk.sparse:
-            yield self.features, sparse.scaled(1 / self.scale)
+        if self.sparse_block is not None:
+            yield self.features, self.sparse_block
         for X in self.chunk.X:
             if not self.shift[self.features].any() and not self.objective.penalty.standardize:
                 yield self.dense_features, X
