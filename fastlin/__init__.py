@@ -1,4 +1,4 @@
-"""Fast, accurate linear, ridge and polynomial regression on data of any size."""
+"""Fast, accurate linear, ridge, lasso and polynomial regression on data of any size."""
 
 import importlib
 from types import ModuleType
@@ -6,8 +6,10 @@ from types import ModuleType
 from fastlin.errors import ConvergenceWarning, DataError, NotFittedError, RankWarning
 from fastlin.estimators.exact import LinearRegression, Ridge
 from fastlin.estimators.gd import GDRegressor
+from fastlin.estimators.lasso import ElasticNet, Lasso
+from fastlin.estimators.lasso_cv import ElasticNetCV, LassoCV
 from fastlin.estimators.ridge_cv import RidgeCV
-from fastlin.loading import load
+from fastlin.loading import CLASSES, load
 from fastlin.metrics import r2_score
 from fastlin.moments import Moments, ridge_path
 from fastlin.sources.scan import scan
@@ -16,7 +18,11 @@ __version__ = "0.1.0"
 __all__ = [
     "ConvergenceWarning",
     "DataError",
+    "ElasticNet",
+    "ElasticNetCV",
     "GDRegressor",
+    "Lasso",
+    "LassoCV",
     "LinearRegression",
     "Moments",
     "NotFittedError",
@@ -30,7 +36,7 @@ __all__ = [
 ]
 
 # A pickle then names the public path, so the code is free to move.
-for _public in (GDRegressor, LinearRegression, Moments, Ridge, RidgeCV):
+for _public in CLASSES.values():
     _public.__module__ = __name__
 
 

@@ -4,6 +4,8 @@ from typing import Any, BinaryIO
 
 from fastlin.estimators.exact import LinearRegression, Ridge
 from fastlin.estimators.gd import GDRegressor
+from fastlin.estimators.lasso import ElasticNet, Lasso
+from fastlin.estimators.lasso_cv import ElasticNetCV, LassoCV
 from fastlin.estimators.ridge_cv import RidgeCV
 from fastlin.moments import Moments
 from fastlin.runtime.urls import StorageOptions
@@ -11,7 +13,18 @@ from fastlin.storage import archive, migrations
 from fastlin.storage.atomic import PathLike
 
 CLASSES: dict[str, Any] = {
-    kind.__name__: kind for kind in (LinearRegression, Ridge, RidgeCV, GDRegressor, Moments)
+    kind.__name__: kind
+    for kind in (
+        LinearRegression,
+        Ridge,
+        RidgeCV,
+        Lasso,
+        LassoCV,
+        ElasticNet,
+        ElasticNetCV,
+        GDRegressor,
+        Moments,
+    )
 }
 
 

@@ -14,12 +14,10 @@ from fastlin.design.polynomial import TermSpec
 from fastlin.design.terms import Terms
 from fastlin.errors import DataError, listing
 from fastlin.kernels.jit import Floats
-from fastlin.model.fitted import raw_coefficients
 from fastlin.model.objective import Objective
-from fastlin.model.penalty import L2Penalty
-from fastlin.runtime import blas
+from fastlin.model.penalty import Penalty
 from fastlin.runtime.settings import Settings
-from fastlin.solvers.ridge_path import path, require_no_effects
+from fastlin.solvers.paths import raw_path
 from fastlin.sources.inputs import open_source
 from fastlin.sources.schema import default_names
 from fastlin.sources.source import merged, require_rows
@@ -233,13 +231,9 @@ def ridge_path(
     gram = moments._gram
     grid = np.array(parameters.sizes(alphas, "alphas"))
     terms = gram.terms
-    require_no_effects(terms)
-    penalty = L2Penalty((1.0,), parameters.flag(standardize, "standardize"))
+    penalty = Penalty((1.0,), parameters.flag(standardize, "standardize"))
     objective = Objective(penalty, parameters.flag(fit_intercept, "fit_intercept"))
-    raw = np.empty((len(grid), terms.n_targets, terms.n_coef))
-    with Settings(moments.n_jobs), blas.limited(terms.n_coef):
-        for coef, chosen in path(gram, objective, grid, refine=not terms.is_linear):
-            rows = raw_coefficients(objective, terms, gram.shift, coef)
-            raw[chosen] = rows.reshape(len(chosen), terms.n_targets, terms.n_coef)
+    with Settings(moments.n_jobs):
+        raw = raw_path(gram, objective, grid)
     raw = raw[:, 0] if terms.schema.flat else raw
     return raw[..., terms.reported()], raw[..., 0]

@@ -87,6 +87,13 @@ def sizes(values: Any, name: str) -> tuple[float, ...]:
     return checked
 
 
+def share(value: Any, name: str) -> float:
+    """Check a number from 0 to 1."""
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
+        raise ValueError(f"{name} must be a number from 0 to 1, not {value!r}")
+    return float(value)
+
+
 def level(value: Any) -> float:
     """Check a confidence level."""
     if not isinstance(value, numbers.Real) or not 0 < float(value) < 1:

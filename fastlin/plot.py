@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from fastlin import moments
+from fastlin.estimators.cross_validated import CrossValidated
 from fastlin.estimators.exact import ExactRegressor
 from fastlin.estimators.gd import GDRegressor
 from fastlin.estimators.regressor import Regressor
-from fastlin.estimators.ridge_cv import RidgeCV
 from fastlin.kernels.jit import Floats
-from fastlin.model.objective import Objective
+from fastlin.runtime.settings import Settings
+from fastlin.solvers.lasso import fit as lasso
+from fastlin.solvers.lasso.data import OfMoments
+from fastlin.solvers.paths import raw_path
 from fastlin.solvers.ridge_path import default_alphas
 from fastlin.sources.chunk import Chunk
 from fastlin.stats.density import Density, density
@@ -115,7 +117,9 @@ def loss_curve(model: GDRegressor, *, ax: Axes | None = None) -> Axes:
 
 
 def ridge_path(model: ExactRegressor, *, target: int = 0, ax: Axes | None = None) -> Axes:
-    """Draw the coefficients against alpha, each times its term's standard deviation.
+    """Draw the coefficients against the model's own kind of alpha: ridge's, or the lasso's.
+
+    Each is multiplied by its term's standard deviation.
 
     Examples
     --------
@@ -123,21 +127,22 @@ def ridge_path(model: ExactRegressor, *, target: int = 0, ax: Axes | None = None
     'log'
     """
     _require(model, ExactRegressor, "ridge_path")
-    sums = model.moments_
-    penalty, fit_intercept = model._model.objective
-    gram = sums._gram
-    if isinstance(model, RidgeCV):
-        alphas = np.sort(model.alphas_)
+    gram = model.moments_._gram
+    objective = model._model.objective
+    penalised = objective.at(1.0)
+    if isinstance(model, CrossValidated):
+        alphas = np.sort(model._search.alphas[_best_row(model)])
+    elif objective.penalty.l1_ratio:
+        alphas = lasso.default_alphas(OfMoments(gram, penalised), 100, 1e-3)[::-1]
     else:
-        penalised = Objective(penalty._replace(alpha=(1.0,)), fit_intercept)
         alphas = default_alphas(gram, penalised)
-    coefs, _ = moments.ridge_path(
-        sums, alphas, fit_intercept=fit_intercept, standardize=penalty.standardize
-    )
+        alphas /= 1.0 if objective.penalty.l1_ratio is None else gram.weight
+    with Settings(model.n_jobs):
+        coefs = raw_path(gram, penalised, alphas)[:, target, gram.terms.reported()]
     # On one scale, a column in metres does not flatten one in kilometres.
     unshifted = gram if gram.terms.is_linear else gram.rebased(np.zeros_like(gram.shift))
     deviation = np.sqrt(unshifted.centred_squares()[gram.terms.reported()] / gram.weight)
-    effects = coefs.reshape(len(alphas), gram.terms.n_targets, -1)[:, target] * deviation
+    effects = coefs * deviation
     ax = _axes(ax, "alpha", "coefficient × SD of its term")
     order = np.argsort(-np.abs(effects).max(axis=0))
     ax.plot(alphas, effects[:, order[LEGEND_ENTRIES:MOST_PATHS]], color="0.8", linewidth=0.8)
@@ -146,13 +151,13 @@ def ridge_path(model: ExactRegressor, *, target: int = 0, ax: Axes | None = None
     legend = ax.legend(lines, names, fontsize="small")
     plt.setp(legend.get_texts(), parse_math=False)
     ax.set_xscale("log")
-    if alpha := penalty.alpha_of(target):
+    if alpha := objective.penalty.alpha_of(target):
         ax.axvline(alpha, color="k", linestyle=":")
     return ax
 
 
-def cv(model: RidgeCV, *, ax: Axes | None = None) -> Axes:
-    """Draw the cross-validated error against alpha, with a line for each degree.
+def cv(model: CrossValidated, *, ax: Axes | None = None) -> Axes:
+    """Draw the cross-validated error against alpha, with a line for each degree and `l1_ratio`.
 
     Examples
     --------
@@ -160,32 +165,43 @@ def cv(model: RidgeCV, *, ax: Axes | None = None) -> Axes:
     >>> fastlin.plot.cv(fastlin.RidgeCV(degree=[1, 2]).fit(x[:, None], np.exp(x))).get_xlabel()
     'alpha'
     """
-    _require(model, RidgeCV, "cv")
-    degrees, alphas, mse, _ = model._search
+    _require(model, CrossValidated, "cv")
+    search = model._search
+    mse = search.mse
     ax = _axes(ax, "alpha", "cross-validated mean squared error")
-    order = np.argsort(alphas)
-    for degree, errors in zip(degrees, mse, strict=True):
-        ax.plot(
-            alphas[order],
-            errors[order],
-            marker="." if len(alphas) < 20 else None,
-            label=f"degree {degree}",
-        )
-    ax.plot(
-        model.alpha_,
-        np.nanmin(mse),
-        "k*",
-        markersize=10,
-        label=f"best: degree {model.degree_}, alpha {model.alpha_:.3g}",
+    labels = [f"degree {degree}" for degree in search.degrees]
+    if search.l1_ratios is not None and len(set(search.l1_ratios)) > 1:
+        labels = [f"{a}, l1_ratio {b:g}" for a, b in zip(labels, search.l1_ratios, strict=True)]
+    for label, alphas, errors in zip(labels, search.alphas, mse, strict=True):
+        order = np.argsort(alphas)
+        ax.plot(alphas[order], errors[order], marker="." if len(alphas) < 20 else None, label=label)
+    row = _best_row(model)
+    chosen = np.flatnonzero(np.isin(search.alphas[row], model.alpha_))
+    of_alpha = (
+        f"alpha {model.alpha_:.3g}" if isinstance(model.alpha_, float) else "each target's alpha"
     )
+    best = search.alphas[row, chosen], mse[row, chosen]
+    ax.plot(*best, "k*", markersize=10, label=f"best: {labels[row]}, {of_alpha}")
     ax.set(xscale="log", yscale="log" if 0 < 10 * np.nanmin(mse) < np.nanmax(mse) else "linear")
     ax.legend(fontsize="small")
     return ax
 
 
+def _best_row(model: CrossValidated) -> int:
+    search = model._search
+    is_best = search.degrees == model.degree_
+    if search.l1_ratios is not None:
+        is_best &= search.l1_ratios == model._model.objective.penalty.l1_ratio
+    return int(is_best.argmax())
+
+
 def _require(model: Any, kind: type, plot: str) -> None:
     if not isinstance(model, kind):
-        needed = "an exact fit" if kind is ExactRegressor else f"a {kind.__name__}"
+        kinds: dict[type, str] = {
+            ExactRegressor: "an exact fit",
+            CrossValidated: "a RidgeCV, LassoCV or ElasticNetCV",
+        }
+        needed = kinds.get(kind, f"a {kind.__name__}")
         raise TypeError(f"plot.{plot} needs {needed}, not a {type(model).__name__}")
 
 

@@ -39,3 +39,4 @@ RandomState: TypeAlias = int | np.random.Generator | np.random.RandomState | Non
 Categorical: TypeAlias = str | Iterable[str] | Mapping[str, Sequence[Any] | None] | None
 Interactions: TypeAlias = Sequence[Sequence[str]]
 Absorb: TypeAlias = str | Sequence[str | Sequence[str]] | None
+Precompute: TypeAlias = Literal["auto"] | bool | ArrayLike

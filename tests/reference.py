@@ -71,8 +71,8 @@ def integers(column):
     return whole << (exponent - lowest).astype(object), Fraction(2) ** (lowest - 53)
 
 
-def exact(X, y, weight=None, alpha=0, fit_intercept=True, degree=1):
-    """Return the coefficients, intercept and RSS from exact sums, solved with 300 digits."""
+def exact_moments(X, y, weight=None, fit_intercept=True, degree=1):
+    """Return the sums of products of any ones, the terms and the target, to 300 digits."""
     features = [integers(column) for column in np.asarray(X).T]
     columns = []
     for powers in PolynomialFeatures(degree).fit(X).powers_[1 - fit_intercept :].tolist():
@@ -84,18 +84,48 @@ def exact(X, y, weight=None, alpha=0, fit_intercept=True, degree=1):
     columns.append(integers(y))
     w, w_unit = integers(np.ones(len(X)) if weight is None else weight)
     with mpmath.workdps(300):
-        gram, n = mpmath.zeros(len(columns)), len(columns) - 1
+        gram = mpmath.zeros(len(columns))
         for i, (left, left_unit) in enumerate(columns):
             weighted = left * w
             for j, (right, right_unit) in enumerate(columns[: i + 1]):
                 total = weighted.dot(right) * left_unit * right_unit * w_unit
                 gram[i, j] = gram[j, i] = mpmath.mpf(total.numerator) / total.denominator
+    return gram
+
+
+def exact(X, y, weight=None, alpha=0, fit_intercept=True, degree=1):
+    """Return the coefficients, intercept and RSS from exact sums, solved with 300 digits."""
+    gram = exact_moments(X, y, weight, fit_intercept, degree)
+    n = len(gram) - 1
+    with mpmath.workdps(300):
         penalty = mpmath.diag([0] * fit_intercept + [alpha] * (n - fit_intercept))
         beta = mpmath.lu_solve(gram[:n, :n] + penalty, gram[:n, n])
         residual = mpmath.matrix([*beta, -1])
         rss = float((residual.T * gram * residual)[0])
     beta = np.array([float(value) for value in beta])
     return beta[int(fit_intercept) :], beta[0] * fit_intercept, rss
+
+
+def exact_on_support(X, y, signs, l1, l2, weight=None, fit_intercept=True, degree=1):
+    """Return the elastic net's coefficients with these signs, and what pulls on each other term.
+
+    They are the optimum if they keep the signs, and no pull exceeds `l1`.
+    """
+    gram = exact_moments(X, y, weight, fit_intercept, degree)
+    first = int(fit_intercept)
+    signs = [0.0] * first + signs.tolist()
+    active = [k for k, sign in enumerate(signs) if sign or k < first]
+    with mpmath.workdps(300):
+        beta = mpmath.zeros(len(gram), 1)
+        beta[len(gram) - 1] = -1
+        if active:
+            matrix = mpmath.matrix([[gram[i, j] for j in active] for i in active])
+            matrix += mpmath.diag([l2 * (k >= first) for k in active])
+            sides = [gram[k, len(gram) - 1] - l1 * signs[k] for k in active]
+            for k, value in zip(active, mpmath.lu_solve(matrix, sides), strict=True):
+                beta[k] = value
+        pulls = -gram * beta
+    return tuple(np.array(list(each), float)[first:-1] for each in (beta, pulls))
 
 
 def assert_fit(model, expected, tolerance=1e-9):

@@ -23,9 +23,13 @@ ESTIMATORS = [fastlin.LinearRegression(), fastlin.Ridge(), fastlin.RidgeCV(), fa
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("model", ESTIMATORS, ids=repr)
+@pytest.mark.parametrize("model", [*ESTIMATORS, fastlin.Lasso(), fastlin.ElasticNetCV()], ids=repr)
 def test_check_estimator(model):
-    results = check_estimator(model, on_fail=None)
+    is_ridge = type(model) is fastlin.Ridge
+    expected = (
+        {"check_non_transformer_estimators_n_iter": "as in scikit-learn's"} if is_ridge else {}
+    )
+    results = check_estimator(model, on_fail=None, expected_failed_checks=expected)
     assert len(results) > 50
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
 

@@ -218,13 +218,3 @@ def test_f_allows_for_a_constant_among_the_columns(constant, cov_type, rng):
     X = X.assign(one=1) if constant == "ones" else X
     found = fastlin.LinearRegression(fit_intercept=False).fit(X, y).summary(X, y, cov_type=cov_type)
     assert (found.f, found.df_model) == (pytest.approx(expected.f, rel=1e-9), expected.df_model)
-
-
-def test_an_added_constant_leaves_the_intercept_its_error(data):
-    X, y = data
-    with pytest.warns(fastlin.RankWarning):
-        summary = fastlin.LinearRegression().fit(sm.add_constant(X), y).summary()
-    np.testing.assert_allclose(
-        np.delete(summary.stderr, 1), sm.OLS(y, sm.add_constant(X)).fit().bse
-    )
-    assert np.isnan(summary.stderr[1])

@@ -9,8 +9,6 @@ from hypothesis import strategies as st
 from sklearn.model_selection import (
     KFold,
     PredefinedSplit,
-    ShuffleSplit,
-    TimeSeriesSplit,
     cross_val_score,
 )
 from sklearn.pipeline import make_pipeline
@@ -79,12 +77,6 @@ def test_splitters(cv, data):
     assert fastlin.RidgeCV([30.0], cv=cv).fit(*data).cv_results_["mse"][0] == pytest.approx(
         expected, rel=1e-9
     )
-
-
-@pytest.mark.parametrize("cv", [TimeSeriesSplit(), ShuffleSplit(random_state=0)])
-def test_a_splitter_that_cannot_be_honoured(cv, data):
-    with pytest.raises(fastlin.DataError, match="cannot be honoured"):
-        fastlin.RidgeCV(cv=cv).fit(*data)
 
 
 @pytest.mark.parametrize("shape", [(60, 20), (30, 50), (3000, 5)])

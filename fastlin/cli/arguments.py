@@ -75,7 +75,19 @@ def make_parser() -> argparse.ArgumentParser:
     fit = command("fit", "fit a model: ordinary least squares, unless told otherwise")
     model = fit.add_argument_group("model")
     model.add_argument(
-        "--alpha", type=float, nargs="+", help="the ridge penalty; with --cv, those to try"
+        "--alpha", type=float, nargs="+", help="the penalty; with --cv, those to try"
+    )
+    model.add_argument(
+        "--l1-ratio",
+        type=float,
+        nargs="+",
+        metavar="SHARE",
+        help="fit the elastic net, not ridge: 1 is the lasso; with --cv, those to try",
+    )
+    model.add_argument("--positive", action="store_true", help="allow no negative coefficient")
+    model.add_argument("--scoring", metavar="NAME", help="what --cv chooses a ridge by, such as r2")
+    model.add_argument(
+        "--alpha-per-target", action="store_true", help="let --cv choose a ridge for each target"
     )
     model.add_argument(
         "--cv", type=_folds, metavar="K", help="choose alpha by K-fold cross-validation, or 'loo'"
@@ -125,6 +137,12 @@ def make_parser() -> argparse.ArgumentParser:
         "--cluster", nargs="+", metavar="COLUMN", help="clustered standard errors, one- or two-way"
     )
     fit.add_argument("--output", "-o", metavar="MODEL", help="save the model to this file")
+    fit.add_argument(
+        "--moments",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="whether the saved model can give errors and take more rows, or only predict",
+    )
     predict = command("predict", "write one prediction for each input row")
     predict.add_argument(
         "--output", "-o", help="a .parquet or .csv file (default: CSV on standard output)"

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import fastlin
+from fastlin.cli.models import estimator
 from fastlin.errors import option
 from fastlin.estimators.regressor import Regressor
 from fastlin.inference.summary import Summaries, Summary
@@ -27,7 +28,7 @@ OF_THE_FIT = "level", "df", "df_model", "df_residual", "adjusted_r2", "residual_
 
 def fit(args: Namespace) -> None:
     """Fit a model, print its summary, and save it if asked."""
-    model = _estimator(args)
+    model = estimator(args)
     data = _scan(args)
     if args.cluster:
         has_a_role = {*args.categorical, *args.exclude, *itertools.chain(*args.absorb or ())}
@@ -46,15 +47,13 @@ def fit(args: Namespace) -> None:
         data if robust else None, cov_type=args.cov_type, cluster=args.cluster, lags=args.lags
     )
     if args.output:
-        model.save(args.output, storage_options=_storage_options(args))
-    chosen = {
-        name: getattr(model, f"{name}_") for name in ("alpha", "degree") if args.cv is not None
-    }
+        model.save(args.output, moments=args.moments, storage_options=_storage_options(args))
+    tuned = ("alpha", "l1_ratio", "degree") if args.l1_ratio else ("alpha", "degree")
+    chosen = {name: _numbers(getattr(model, f"{name}_")) for name in tuned if args.cv is not None}
     if not args.json:
         if chosen:
-            print(
-                f"Cross-validation chose alpha {chosen['alpha']:.6g} and degree {chosen['degree']}."
-            )
+            *first, last = (f"{name} {_spelt(value)}" for name, value in chosen.items())
+            print(f"Cross-validation chose {', '.join(first)} and {last}.")
         print(summary)
     elif isinstance(summary, Summary):
         print(json.dumps(_record(summary, model, 0) | chosen, indent=2))
@@ -82,52 +81,6 @@ def score(args: Namespace) -> None:
     """Print R² on the files."""
     r2 = _load(args).score(_scan(args))
     print(json.dumps({"r2": r2}) if args.json else f"R² {r2:.10f}")
-
-
-def _estimator(args: Namespace) -> Any:
-    shared = {
-        "fit_intercept": not args.no_intercept,
-        "interaction_only": args.interaction_only,
-        "interactions": args.interactions,
-        "handle_unknown": args.handle_unknown or "auto",
-        "n_jobs": args.jobs,
-    }
-    descent = {
-        name: value
-        for name in ("learning_rate", "max_epochs")
-        if (value := getattr(args, name)) is not None
-    }
-    if descent and args.solver != "gd":
-        raise ValueError("--learning-rate and --max-epochs need --solver gd")
-    is_least_squares = (
-        args.cv is None and args.solver not in ("cg", "gd") and not any(args.alpha or ())
-    )
-    if (args.cov_type or args.cluster or args.absorb) and not is_least_squares:
-        raise ValueError("--cov-type, --cluster and --absorb need an unpenalised exact fit")
-    if args.lags is not None and args.cov_type != "HAC":
-        raise ValueError("--lags needs --cov-type HAC")
-    if any(len(columns) < 2 for columns in args.interactions):
-        raise ValueError("--interactions takes columns joined by a colon, such as year:treated")
-    if args.cv is not None:
-        if args.solver in ("cg", "gd"):
-            raise ValueError("--cv needs the exact solver")
-        return fastlin.RidgeCV(
-            args.alpha, cv=args.cv, degree=args.degree, standardize=args.standardize, **shared
-        )
-    (alpha, *more_alphas) = args.alpha or [0.0]
-    (degree, *more_degrees) = args.degree
-    if more_alphas or more_degrees:
-        raise ValueError("several values of --alpha or --degree need --cv, to choose among them")
-    if args.solver == "gd":
-        return fastlin.GDRegressor(
-            alpha, degree=degree, standardize=args.standardize, **descent, **shared
-        )
-    solver = "auto" if args.solver == "exact" else args.solver
-    if (args.alpha or solver != "auto") and not args.absorb:
-        return fastlin.Ridge(
-            alpha, degree=degree, standardize=args.standardize, solver=solver, **shared
-        )
-    return fastlin.LinearRegression(degree=degree, absorb=args.absorb, **shared)
 
 
 def _scan(args: Namespace) -> Scan:
@@ -192,6 +145,10 @@ def _record(summary: Summary, model: Regressor, target: int) -> dict[str, Any]:
     if summary.references:
         record["references"] = summary.references
     return record
+
+
+def _spelt(values: Any) -> str:
+    return " / ".join(f"{value:.6g}" for value in np.ravel(values))
 
 
 def _numbers(values: Any) -> Any:

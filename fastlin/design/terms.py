@@ -125,6 +125,33 @@ class Terms:
         levels = {columns: self.categories[columns] for columns in chosen.categories.levels}
         return Terms(chosen.schema, spec, Categories(levels))
 
+    def features_of(self, terms: Ints) -> Ints:
+        """Return the numeric features that some terms are made of, and those that interact."""
+        is_used = np.zeros(self.n_coef, bool)
+        is_used[terms] = True
+        term, left, right = self.tables.products.T
+        for _ in range(self.spec.degree - 1):
+            is_used[left[is_used[term]]] = is_used[right[is_used[term]]] = True
+        for name in set(itertools.chain(*self.spec.interactions)).intersection(self.schema.numeric):
+            is_used[1 + self.schema.numeric.index(name)] = True
+        return np.flatnonzero(is_used[1 : 1 + self.n_numeric])
+
+    def monomials_of(self, features: Ints) -> Ints:
+        """Return the ones, and the monomials in which no other numeric feature has a part."""
+        is_chosen = np.zeros(self.n_numeric)
+        is_chosen[features] = 1.0
+        return np.flatnonzero(self.powers(is_chosen)[: self.n_dense])
+
+    def of_features(self, features: Ints) -> Terms:
+        """Return those terms, and all the factors."""
+        schema = self.schema
+        numeric = schema.numeric
+        names = tuple(numeric[k] for k in features.tolist())
+        if schema.categorical:
+            kept = {*names, *schema.categorical}
+            names = tuple(name for name in schema.features if name in kept)
+        return Terms(schema.selecting(names, schema.auxiliary), self.spec, self.categories)
+
     def covering(self, chunk: Chunk) -> Terms:
         """Return the terms with every level that has weight in a chunk. They may be these."""
         if not self.factors:

@@ -16,14 +16,23 @@ from fastlin.model.objective import Objective
 from fastlin.moments import Moments
 from fastlin.runtime.settings import Settings
 from fastlin.solvers import normal
-from fastlin.solvers.choose import fit_exactly
+from fastlin.solvers.choose import fit_exactly, from_moments
 from fastlin.sources.source import merged, require_rows
 from fastlin.stats.gram import Gram, accumulate_gram
-from fastlin.typing import Absorb, Categorical, Data, HandleUnknown, Interactions, Progress, Values
+from fastlin.typing import (
+    Absorb,
+    Categorical,
+    Data,
+    HandleUnknown,
+    Interactions,
+    Progress,
+    RandomState,
+    Values,
+)
 
 NO_MOMENTS = (
-    "this fit kept no moments, as it had more columns than rows or took conjugate gradients. "
-    "To keep them, use partial_fit from the start"
+    "this model has no moments: it was saved with moments=False, or its fit did without them, as "
+    "it may on wide data. To keep them, use partial_fit from the start"
 )
 SCIKIT_LEARN_SOLVERS = "svd", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"  # which all mean "auto"
 
@@ -71,7 +80,11 @@ class ExactRegressor(Regressor):
         return sums
 
 
-class _FixedAlpha(ExactRegressor):
+class FixedAlpha(ExactRegressor):
+    """One that is told its penalty."""
+
+    positive: bool
+
     def fit(
         self, X: Data | Moments, y: Values | None = None, sample_weight: Values | None = None
     ) -> Self:
@@ -88,7 +101,7 @@ class _FixedAlpha(ExactRegressor):
         solver = self._solver()
         with self._settings():
             if isinstance(X, Moments):
-                model = normal.solve(require_rows(self._given(X, y, sample_weight)), objective)
+                model = from_moments(require_rows(self._given(X, y, sample_weight)), objective)
             else:
                 spec = self._spec()
                 source = self._open_to_fit(spec, X, y, sample_weight)
@@ -116,10 +129,10 @@ class _FixedAlpha(ExactRegressor):
         return self._keep(FitState(state=gram, pending=objective))
 
     def _solve(self, state: Gram, problem: Objective) -> FittedModel:
-        return normal.solve(state, problem)
+        return from_moments(state, problem)
 
     def _own_objective(self) -> Objective:
-        return self._objective(alpha=0.0, standardize=False)
+        return self._objective(alpha=0.0, standardize=False, positive=self.positive)
 
     def _solver(self) -> str:
         return "auto"
@@ -138,7 +151,7 @@ class _FixedAlpha(ExactRegressor):
         return moments._learnt
 
 
-class LinearRegression(_FixedAlpha):
+class LinearRegression(FixedAlpha):
     """Least squares: minimises `sum(weight * (y - Xw - b)**2)`.
 
     If terms are linearly dependent, the result is the solution of least norm, with a `RankWarning`.
@@ -146,6 +159,8 @@ class LinearRegression(_FixedAlpha):
     Parameters
     ----------
     fit_intercept : bool
+    positive : bool
+        Whether to keep every coefficient but the intercept at zero or above.
     degree : int
         Fit the terms of `PolynomialFeatures(degree, include_bias=False)`, without building them.
     interaction_only : bool
@@ -163,6 +178,8 @@ class LinearRegression(_FixedAlpha):
         The number of threads. By default, every core that the process may use.
     progress : "auto" or bool
         Whether to show a progress bar. "auto" does on long work, in a terminal or notebook.
+    copy_X, tol
+        scikit-learn's. They have no effect, as `X` is never written and the fit is exact.
 
     Examples
     --------
@@ -176,10 +193,13 @@ class LinearRegression(_FixedAlpha):
     (array([-2.]), {'shop': {'a': -5.0, 'b': 5.0}})
     """
 
+    absorb: Absorb
+
     def __init__(
         self,
         *,
         fit_intercept: bool = True,
+        positive: bool = False,
         degree: int = 1,
         interaction_only: bool = False,
         categorical: Categorical = None,
@@ -188,16 +208,10 @@ class LinearRegression(_FixedAlpha):
         handle_unknown: HandleUnknown = "auto",
         n_jobs: int | None = None,
         progress: Progress = "auto",
+        copy_X: bool = True,
+        tol: float = 1e-6,
     ) -> None:
-        self.fit_intercept = fit_intercept
-        self.degree = degree
-        self.interaction_only = interaction_only
-        self.categorical = categorical
-        self.interactions = interactions
-        self.absorb = absorb
-        self.handle_unknown = handle_unknown
-        self.n_jobs = n_jobs
-        self.progress = progress
+        self._store(locals())
 
     @property
     def effects_(self) -> dict[Any, dict[Any, Any]]:
@@ -219,7 +233,7 @@ class LinearRegression(_FixedAlpha):
         return parameters.term_spec(self.degree, self.interaction_only, self.interactions, absorb)
 
 
-class Ridge(_FixedAlpha):
+class Ridge(FixedAlpha):
     """Ridge regression: minimises `sum(weight * (y - Xw - b)**2) + alpha * ||w||**2`.
 
     Parameters
@@ -232,10 +246,12 @@ class Ridge(_FixedAlpha):
         All reach the same optimum. "cholesky" reads the data once, and keeps its moments. "cg" is
         conjugate gradients, which read it a few times, keep no moments, and are quicker on hundreds
         of columns or more. "auto" takes them only for too many terms, or thousands of sparse ones.
-    fit_intercept, degree, interaction_only, categorical, interactions
+    fit_intercept, positive, degree, interaction_only, categorical, interactions
         As for `LinearRegression`.
     handle_unknown, n_jobs, progress
         As for `LinearRegression`.
+    copy_X, max_iter, tol, random_state
+        scikit-learn's. They have no effect, as `X` is never written and the fit is exact.
 
     Examples
     --------
@@ -244,6 +260,10 @@ class Ridge(_FixedAlpha):
     (array([1.]), array([3.]))
     """
 
+    alpha: float | Sequence[float] | Floats
+    standardize: bool
+    solver: str
+
     def __init__(
         self,
         alpha: float | Sequence[float] | Floats = 1.0,
@@ -251,6 +271,7 @@ class Ridge(_FixedAlpha):
         standardize: bool = False,
         solver: str = "auto",
         fit_intercept: bool = True,
+        positive: bool = False,
         degree: int = 1,
         interaction_only: bool = False,
         categorical: Categorical = None,
@@ -258,26 +279,27 @@ class Ridge(_FixedAlpha):
         handle_unknown: HandleUnknown = "auto",
         n_jobs: int | None = None,
         progress: Progress = "auto",
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        random_state: RandomState = None,
     ) -> None:
-        self.alpha = alpha
-        self.standardize = standardize
-        self.solver = solver
-        self.fit_intercept = fit_intercept
-        self.degree = degree
-        self.interaction_only = interaction_only
-        self.categorical = categorical
-        self.interactions = interactions
-        self.handle_unknown = handle_unknown
-        self.n_jobs = n_jobs
-        self.progress = progress
+        self._store(locals())
 
     @property
     def n_iter_(self) -> int | None:
-        """The reads of the data by conjugate gradients, or None if another solver was taken."""
+        """The reads by conjugate gradients, the steps of a positive fit, or else None."""
         return self._model.n_iter
 
+    @property
+    def solver_(self) -> str:
+        """The solver that was taken: "cholesky", "cg" or, for a positive fit, "cd"."""
+        if self._model.objective.positive:
+            return "cd"
+        return "cg" if self.n_iter_ else "cholesky"
+
     def _own_objective(self) -> Objective:
-        return self._objective(self.alpha, self.standardize)
+        return self._objective(self.alpha, self.standardize, self.positive)
 
     def _solver(self) -> str:
         if isinstance(self.solver, str) and self.solver in SCIKIT_LEARN_SOLVERS:

@@ -29,6 +29,7 @@ from fastlin.typing import (
 )
 
 BATCH_SIZE = 32
+SAVED_TO_PREDICT = "this model was saved with moments=False, so it has only its coefficients"
 
 
 class GDRegressor(Regressor):
@@ -64,6 +65,15 @@ class GDRegressor(Regressor):
     ([500.0, 0.25], True)
     """
 
+    alpha: float
+    standardize: bool
+    batch_size: int | Literal["auto"]
+    learning_rate: float | Literal["auto"]
+    max_epochs: int
+    tol: float
+    shuffle: bool
+    random_state: RandomState
+
     def __init__(
         self,
         alpha: float = 0.0,
@@ -84,22 +94,7 @@ class GDRegressor(Regressor):
         n_jobs: int | None = None,
         progress: Progress = "auto",
     ) -> None:
-        self.alpha = alpha
-        self.standardize = standardize
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.max_epochs = max_epochs
-        self.tol = tol
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.fit_intercept = fit_intercept
-        self.degree = degree
-        self.interaction_only = interaction_only
-        self.categorical = categorical
-        self.interactions = interactions
-        self.handle_unknown = handle_unknown
-        self.n_jobs = n_jobs
-        self.progress = progress
+        self._store(locals())
 
     def fit(self, X: Data, y: Values | None = None, sample_weight: Values | None = None) -> Self:
         """Run epochs from zero, over arrays, a table or a scan, until the objective settles."""
@@ -116,6 +111,8 @@ class GDRegressor(Regressor):
     ) -> Self:
         """Make one pass over these rows. On a stationary stream, the model tends to the optimum."""
         plan = self._plan(X)
+        if self._learnt and not self._learnt.state:
+            raise DataError(SAVED_TO_PREDICT)
         source = self._open_to_fit(plan.spec, X, y, sample_weight, resume=True)
         with self._settings():
             state = online.resume(source, plan, self._descent if self._learnt else None)
@@ -139,14 +136,16 @@ class GDRegressor(Regressor):
     @property
     def _descent(self) -> Descent:
         state = self._fitted.state
-        assert isinstance(state, Descent)
+        if not isinstance(state, Descent):
+            raise AttributeError(SAVED_TO_PREDICT)
         return state
 
     def _solve(self, state: Descent, problem: Objective) -> FittedModel:
         return state.model(problem)
 
     def _method(self) -> str:
-        return f"{super()._method()}, by gradient descent in {self.n_iter_} epochs"
+        epochs = f" in {self.n_iter_} epochs" if self._fitted.state else ""
+        return f"{super()._method()}, by gradient descent{epochs}"
 
     def _plan(self, X: Any) -> Plan:
         if isinstance(X, Moments):

@@ -11,6 +11,11 @@ from fastlin.errors import listing
 class Parameterised:
     """An object whose constructor only stores its parameters."""
 
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep the constructor's arguments, given as its `locals()`, as attributes."""
+        vars(self).update(arguments)
+        del vars(self)["self"]
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters, by name."""
         return {name: getattr(self, name) for name in _defaults(type(self))}  # type: ignore[arg-type]
@@ -55,7 +60,7 @@ class Parameterised:
         request = MetadataRequest(owner=type(self).__name__)
         for method in ("fit", "partial_fit", "score"):
             for name in inspect.signature(getattr(self, method)).parameters:
-                if name not in ("X", "y"):
+                if name not in ("X", "y", "check_input"):
                     getattr(request, method).add_request(param=name, alias=None)
         return request
 

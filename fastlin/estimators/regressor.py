@@ -6,7 +6,7 @@ import abc
 import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,18 +21,20 @@ from fastlin.kernels.jit import Floats
 from fastlin.model import scoring
 from fastlin.model.fitted import FittedModel
 from fastlin.model.objective import Objective
-from fastlin.model.penalty import L2Penalty
+from fastlin.model.penalty import Penalty
 from fastlin.model.predictor import LinearPredictor
 from fastlin.runtime import blas
 from fastlin.runtime.notices import warn
 from fastlin.runtime.settings import Settings
+from fastlin.runtime.urls import StorageOptions
 from fastlin.solvers.levels import plan
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.inputs import open_source
 from fastlin.sources.roles import Request
-from fastlin.sources.schema import Label
+from fastlin.sources.schema import Label, Schema
 from fastlin.sources.source import Source
 from fastlin.storage.archive import Header
+from fastlin.storage.atomic import PathLike
 from fastlin.storage.decoder import Decoder
 from fastlin.storage.encoder import Encoder
 from fastlin.storage.saveable import Saveable
@@ -63,7 +65,7 @@ class Regressor(Parameterised, Saveable):
         predictor = self._predictor()
         source = self._open(X, is_shifted=predictor.is_shifted)
         with self._settings():
-            return source.map_rows(predictor.predict_all, predictor.terms.schema)
+            return source.map_rows(predictor.predict_all, self._row_schema)
 
     def predict_chunks(self, X: Data) -> Iterator[Floats]:
         """Yield the predictions chunk by chunk, in bounded memory."""
@@ -163,6 +165,31 @@ class Regressor(Parameterised, Saveable):
                 inference.intervals(predictor, chunk, level, new_row) for chunk in self._open(X)
             ]
         return self._per_row(np.concatenate([np.empty((0, predictor.terms.n_targets, 2)), *parts]))
+
+    def save(
+        self,
+        path: PathLike | BinaryIO,
+        *,
+        moments: bool = True,
+        storage_options: StorageOptions = None,
+    ) -> None:
+        """Write a file that `fastlin.load` opens. An old file is replaced whole, or not at all.
+
+        Parameters
+        ----------
+        path : path, URL or open binary file
+        moments : bool
+            If False, the file is far smaller. It predicts and scores the same, but has no standard
+            errors, and cannot go on with `partial_fit`.
+        storage_options : dict, optional
+            Passed to fsspec, for a URL.
+        """
+        saved = self
+        if not parameters.flag(moments, "moments"):
+            saved = type(self).__new__(type(self))
+            model = self._model.without_moments()
+            vars(saved).update(vars(self), _learnt=FitState(state=None, model=model))
+        Saveable.save(saved, path, storage_options=storage_options)
 
     @property
     def coef_(self) -> Floats:
@@ -316,12 +343,15 @@ class Regressor(Parameterised, Saveable):
         request = requests.to_learn(type(self).__name__, spec, self.categorical, earlier)
         return open_source(X, y, weight, request, groups)
 
-    def _objective(self, alpha: Any, standardize: Any) -> Objective:
+    def _objective(
+        self, alpha: Any, standardize: Any, positive: Any = False, l1_ratio: float | None = None
+    ) -> Objective:
         self._handle_unknown()  # a bad value should fail the fit, not some later prediction
-        penalty = L2Penalty(
-            parameters.sizes(alpha, "alpha"), parameters.flag(standardize, "standardize")
+        penalty = Penalty(
+            parameters.sizes(alpha, "alpha"), parameters.flag(standardize, "standardize"), l1_ratio
         )
-        return Objective(penalty, parameters.flag(self.fit_intercept, "fit_intercept"))
+        fit_intercept = parameters.flag(self.fit_intercept, "fit_intercept")
+        return Objective(penalty, fit_intercept, parameters.flag(positive, "positive"))
 
     def _spec(self) -> TermSpec:
         return parameters.term_spec(self.degree, self.interaction_only, self.interactions)
@@ -330,12 +360,15 @@ class Regressor(Parameterised, Saveable):
         return parameters.choice(self.handle_unknown, "handle_unknown", ("auto", "ignore", "error"))
 
     def _method(self) -> str:
-        penalty = self._model.objective.penalty
-        alphas = ", ".join(f"{alpha:.6g}" for alpha in penalty.alpha)
-        return "Least squares" if penalty.is_zero else f"Ridge, alpha {alphas}"
+        return str(self._model.objective)
+
+    @property
+    def _row_schema(self) -> Schema:
+        """The columns, with the shape of each row's predictions."""
+        return self._fitted.seen.terms.schema
 
     def _per_row(self, values: Floats) -> Floats:
-        return values[:, 0] if self._fitted.seen.terms.schema.flat else values
+        return values[:, 0] if self._row_schema.flat else values
 
     def _per_target(self, values: Floats) -> Any:
         result = values[0] if self._fitted.seen.terms.schema.flat else values
@@ -351,6 +384,8 @@ class Regressor(Parameterised, Saveable):
         values = self.get_params()
         if not isinstance(values.get("random_state"), int | np.integer | None):
             values["random_state"] = None  # the seed that a generator gave is saved with the state
+        if callable(values.get("scoring")):
+            values["scoring"] = None  # a file holds no code
         others = values.keys() - {"categorical", "interactions", "absorb"}
         plain = {name: np.asarray(values[name]).tolist() for name in values if name in others}
         return plain | requests.saved_columns(self._spec(), self.categorical)

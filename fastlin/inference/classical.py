@@ -31,8 +31,8 @@ class Inference:
     def __init__(self, model: FittedModel, purpose: str, *, whole: bool = False) -> None:
         if not supports_inference(model):
             raise DataError(
-                f"{purpose} needs an unpenalised exact fit, from more rows than columns. "
-                "Use LinearRegression"
+                f"{purpose} needs an unpenalised exact fit with free signs, that has its moments "
+                "and more rows than columns. Use LinearRegression"
             )
         assert model.gram and model.sums_of_squares
         terms = model.terms
@@ -225,7 +225,7 @@ def shown_terms(model: FittedModel) -> Ints:
 
 def supports_inference(model: FittedModel) -> bool:
     """Tell whether standard errors would mean what they seem to."""
-    return model.gram is not None and model.objective.penalty.is_zero
+    return model.gram is not None and model.objective.penalty.is_zero and model.objective.is_ridge
 
 
 def critical_value(level: float, df: float) -> float:

@@ -114,7 +114,10 @@ def _without_tests(model: FittedModel, n_shown: int) -> list[Fields]:
     """Return what a penalised or iterative fit has in their place."""
     objective = model.objective
     df_model = np.full(model.terms.n_targets, np.nan)
-    if model.gram:
+    if not objective.is_ridge:
+        if objective.penalty.l1_ratio == 1 or objective.penalty.is_zero:
+            df_model = np.count_nonzero(model.raw[:, 1:], axis=1)
+    elif model.gram:
         for alpha, targets in objective.penalty.by_alpha(len(df_model)):
             df_model[targets] = effective_df(model.gram, objective, alpha)
     n_free = model.n_rows - 1 if objective.fit_intercept else model.n_rows

@@ -104,6 +104,15 @@ ROUGH_READS = 3  # that follow the rough moments, as a rule
 ENTRY_CELLS = 3  # dense values that cost as much as one sparse entry
 FEW_TARGETS = 8  # whose reads cost little more than those of one
 
+# The lasso.
+COORDINATE_COST = 10  # of visiting a term in a sweep,
+UPDATE_COST = 0.5  # of each correlation that its change moves,
+ACTIVE_STEP_COST = 8  # and of a step in double-double, for each term and each active one
+MOST_EXACT_TERMS = 64  # up to here that factor costs less than the Python around one in float64
+FIRST_WORKING_SET = 64  # terms. Fewer would save nothing on a read of the data
+MOST_LASSO_COLUMNS = 512  # in memory. The moments of more cost more than a working set's reads
+PATH_BLOCK = 10  # alphas whose optimality one read checks
+
 
 def repays_rough_tile(n_dense: int, n_coef: int, n_targets: int) -> bool:
     """Tell whether neither many levels nor many targets undo what the rough tile saves."""

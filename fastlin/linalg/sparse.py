@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlin.kernels import pairs, tuning
-from fastlin.kernels.jit import Codes, Floats
+from fastlin.kernels.jit import Codes, Floats, Ints
 from fastlin.kernels.linalg import sparse as kernels
 from fastlin.kernels.linalg.schur import append_block
 from fastlin.kernels.linalg.sparse import CSR
@@ -102,6 +102,18 @@ class Sparse(NamedTuple):
         dense.parts[0, rows, columns] = high
         dense.parts[1, rows, columns] = low if len(low) else 0.0
         return dense
+
+    def block(self, rows: Ints, columns: Ints) -> Sparse:
+        """Return the matrix on some rows and columns."""
+        entries = self.entries()
+        new_rows, new_columns = (np.full(size, -1, np.int32) for size in self.shape)
+        new_rows[rows] = np.arange(len(rows))
+        new_columns[columns] = np.arange(len(columns))
+        moved = entries._replace(rows=new_rows[entries.rows], columns=new_columns[entries.columns])
+        is_kept = (moved.rows >= 0) & (moved.columns >= 0)
+        parts: list[Any] = [part[is_kept] if len(part) else part for part in moved]
+        kept = Entries(*parts)
+        return Sparse.of([kept], (len(rows), len(columns)))
 
     def to_scipy(self) -> Any:
         """Return the matrix in float64, as SciPy's."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,12 +44,17 @@ class SumsOfSquares(NamedTuple):
 
 
 class Search(NamedTuple):
-    """The cross-validated error of every degree (rows) and alpha (columns)."""
+    """The cross-validated errors. Each row is a degree, with an `l1_ratio` if there is one."""
 
     degrees: Ints
-    alphas: Floats
+    alphas: Floats  # a column for each
     mse: Floats
     mse_std: Floats
+    best_score: Floats  # one, or one for each target
+    l1_ratios: Floats | None = None
+    scores: Floats | None = None  # if a scoring was given
+    fold_mse: Floats | None = None  # with a last axis for the folds
+    row_errors: Floats | None = None  # of leave-one-out, as scikit-learn stores them
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,7 +72,8 @@ class FittedModel:
     gram: Gram | None = None
     measured: SumsOfSquares | None = None  # by a solver that has no moments to derive them from
     rank: int | None = None  # if the solve revealed it
-    n_iter: int | None = None  # of conjugate gradients
+    n_iter: int | None = None  # of conjugate gradients, or of coordinate descent
+    dual_gap: Floats | None = None  # of the latter
     search: Search | None = None
     within_tss: Floats | None = None  # once any fixed effects are partialled out
     elimination: Elimination | None = None  # which a summary would otherwise repeat
@@ -84,6 +90,13 @@ class FittedModel:
             return self.measured
         rss = self.gram.rss(self.coef, np.arange(self.terms.n_targets))
         return SumsOfSquares.of_sums(rss, self.gram.sums.tss())
+
+    def without_moments(self) -> FittedModel:
+        """Return the model without what grows with the rows, or with the square of the terms."""
+        search = self.search and self.search._replace(row_errors=None)
+        return replace(
+            self, gram=None, elimination=None, measured=self.sums_of_squares, search=search
+        )
 
     @property
     def within_r2(self) -> Floats:

@@ -1,4 +1,4 @@
-"""The ridge penalty."""
+"""The penalties of ridge and the elastic net."""
 
 from __future__ import annotations
 
@@ -14,11 +14,16 @@ from fastlin.linalg.double_double import DD
 from fastlin.stats.mean_variance import MeanVariance
 
 
-class L2Penalty(NamedTuple):
-    """`alpha * ||w||**2`, with one alpha or one for each target."""
+class Penalty(NamedTuple):
+    """`alpha * ||w||**2`, with one alpha or one for each target.
+
+    With an `l1_ratio` it is the elastic net's, whose alpha is for each unit of weight:
+    `alpha * sum(weight) * (2 * l1_ratio * sum(abs(w)) + (1 - l1_ratio) * ||w||**2)`.
+    """
 
     alpha: tuple[float, ...] = (0.0,)
     standardize: bool = False  # whether `w` belongs to the standardised features
+    l1_ratio: float | None = None
 
     @property
     def is_zero(self) -> bool:
@@ -33,6 +38,12 @@ class L2Penalty(NamedTuple):
     def alpha_of(self, target: int) -> float:
         """Return one target's alpha."""
         return self.alpha[target if len(self.alpha) > 1 else 0]
+
+    def strengths(self, alphas: Floats, weight: float) -> tuple[Floats, Floats]:
+        """Return the factors of `2 * sum(abs(w))` and of `||w||**2`, for some alphas."""
+        if self.l1_ratio is None:
+            return np.zeros(len(alphas)), alphas
+        return alphas * weight * self.l1_ratio, alphas * weight * (1 - self.l1_ratio)
 
     def by_alpha(self, n_targets: int) -> list[tuple[float, Ints]]:
         """Return each distinct alpha with the targets that have it."""

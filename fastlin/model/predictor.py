@@ -81,6 +81,12 @@ class LinearPredictor:
             chunk.refuse(OVERFLOW)
         return residuals
 
+    def residuals_of_many(self, chunk: Chunk) -> Floats:
+        """Return those by row, fit and target, if `coef` has every target's for several fits."""
+        y = chunk.targets(self.target_shift)
+        predicted = self.combine(chunk, self.coef).reshape(len(y), -1, y.shape[1])
+        return np.subtract(y[:, None], predicted, out=predicted)
+
     def combine(self, chunk: Chunk, coef: Floats) -> Floats:
         """Return any combinations of the shifted terms, for the rows in use."""
         return self._apply(chunk, self._combinations(chunk, coef))

@@ -47,17 +47,12 @@ class Folds:
             require_room(terms, 2 * max(self.n_random, len(self.grams)))
         grams = dict(self.grams)
         n_read = self.n_read
-        for segment in map(Chunk.with_weight, chunk.segments(tuning.FOLD_ROWS)):
-            if self.n_random:
-                position = self.n_earlier + chunk.position.partition_start + n_read
-                dealt = _random(segment, position, self.n_random, self.seed)
-            else:
-                dealt = _labelled(segment)
-            for label, rows in dealt:
-                if label not in grams:
-                    grams[label] = _new_fold(terms, max(self.n_random, len(grams) + 1))
-                grams[label] = grams[label].add_rows(segment.take(rows), terms)
-            n_read += len(segment.rows)
+        position = self.n_earlier + n_read
+        for label, rows in dealt(chunk, self.n_random, self.seed, position):
+            if label not in grams:
+                grams[label] = _new_fold(terms, max(self.n_random, len(grams) + 1))
+            grams[label] = grams[label].add_rows(rows, terms)
+            n_read += len(rows.rows)
         n_dropped = self.n_dropped + chunk.n_dropped
         return replace(self, terms=terms, grams=grams, n_read=n_read, n_dropped=n_dropped)
 
@@ -95,6 +90,16 @@ def accumulate_folds(
         return Folds(terms=Terms(schema, spec), seed=seed, n_random=n_random, n_earlier=n_earlier)
 
     return (source.numbered() if n_random else source).accumulate(empty, start and start.copy())
+
+
+def dealt(chunk: Chunk, n_random: int, seed: int, position: int) -> Iterator[tuple[Label, Chunk]]:
+    """Yield a chunk's rows of positive weight by fold, given its partition's earlier count."""
+    position += chunk.position.partition_start
+    for segment in map(Chunk.with_weight, chunk.segments(tuning.FOLD_ROWS)):
+        parts = _random(segment, position, n_random, seed) if n_random else _labelled(segment)
+        for label, rows in parts:
+            yield label, segment.take(rows)
+        position += len(segment.rows)
 
 
 def _new_fold(terms: Terms, n_folds: int) -> Gram:

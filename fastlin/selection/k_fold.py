@@ -1,73 +1,188 @@
-"""K-fold cross-validation, from the moments of each fold."""
+"""Cross-validation on training and test sets, from the moments of each cell of rows."""
 
 import dataclasses
 import functools
 import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-import numpy as np
-
+from fastlin.design import unseen
+from fastlin.design.polynomial import TermSpec
+from fastlin.design.terms import Terms
 from fastlin.errors import DataError
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats
 from fastlin.model.fitted import FittedModel
-from fastlin.runtime import threads
+from fastlin.model.predictor import LinearPredictor
+from fastlin.runtime import blas, threads
 from fastlin.selection.folds import Folds
-from fastlin.selection.grid import Grid
-from fastlin.solvers.ridge_path import path
+from fastlin.selection.grid import Candidate, Grid
+from fastlin.selection.scoring import Errors, Scoring, Tally, tally
+from fastlin.selection.splitters import Runs, Split, leave_each_out
+from fastlin.selection.subsets import Dealing, Subset
+from fastlin.solvers import paths
+from fastlin.solvers.choose import from_moments
+from fastlin.solvers.lasso import fit as lasso
+from fastlin.solvers.lasso.data import OfRows
+from fastlin.sources.chunk import Chunk
 from fastlin.sources.schema import Label
-from fastlin.sources.source import require_rows
+from fastlin.sources.source import Source, require_rows
 from fastlin.stats.gram import Gram
 
+REPORTED = Scoring("r2")  # as scikit-learn's `best_score_` is, on folds
 
-def k_fold(folds: Folds, grid: Grid, untested: Label | None = None) -> FittedModel:
-    """Choose by the mean error over the folds but `untested`, and fit all the rows."""
+
+class Round(NamedTuple):
+    """Splits that share their cells, and so a pass."""
+
+    labels: Sequence[Label]  # of the cells
+    splits: list[Split]
+    dealing: Dealing | None  # unless the rows are gone
+
+    @staticmethod
+    def of_folds(labels: Sequence[Label], n_rows: int, dealing: Dealing | None) -> "Round":
+        """Return the splits that leave each fold out."""
+        if len(labels) < max(2, dealing.n_random if dealing else 0):
+            raise DataError(
+                f"{n_rows} sample(s) in {len(labels)} fold(s) are too few to cross-validate"
+            )
+        return Round(labels, leave_each_out(len(labels)), dealing)
+
+    def rows(self, runs: Runs) -> Source:
+        """Return the rows of a training or test set."""
+        assert self.dealing
+        return Subset(self.dealing, (self.labels[cell] for run in runs for cell in run))
+
+
+def k_fold(folds: Folds, grid: Grid, dealing: Dealing | None = None) -> FittedModel:
+    """Choose by leaving each fold out, and fit all the rows."""
     require_rows(folds)
     labels = sorted((label for label, gram in folds.grams.items() if gram.n_rows), key=str)
-    if len(labels) < 2 or folds.n_read < folds.n_random:
-        raise DataError(
-            f"{folds.n_rows} sample(s) in {len(labels)} fold(s) are too few to cross-validate"
-        )
-    tests = [folds.grams[label].arranged(folds.terms) for label in labels]
-    total, trains = _training_sets(tests)
-    splits = [(trains[k], tests[k]) for k, label in enumerate(labels) if label != untested]
+    if folds.n_read < folds.n_random:
+        labels = labels[:1]
+    return on_moments([(folds, Round.of_folds(labels, folds.n_rows, dealing))], grid)
 
-    def fold_errors(alphas: Floats, split: tuple[Gram, Gram]) -> list[Floats]:
-        train, test = split
-        return [
-            _test_errors(train.at_degree(degree), test.at_degree(degree), grid, alphas)
-            for degree in grid.degrees
+
+def on_moments(rounds: Iterable[tuple[Folds, Round]], grid: Grid) -> FittedModel:
+    """Choose by the mean score over all the splits, and fit all the rows."""
+    errors = []
+    total = None
+    for folds, splitting in rounds:
+        sums = _CellSums(folds, splitting.labels)
+        with blas.limited(folds.terms.n_coef):
+            if not total:
+                total = dataclasses.replace(sums.total, n_dropped=folds.n_dropped)
+                alphas = grid.alphas_of_moments(total)
+            sets = [
+                (sums.of(split.train), sums.of(split.test), split) for split in splitting.splits
+            ]
+            del sums
+            judge = functools.partial(_errors_of_moments, grid, alphas, splitting)
+            cost = 0 if grid.scoring.needs_rows else _threaded_cost(folds.terms, grid)
+            errors += threads.in_parallel(judge, [each for each in sets if each[1].n_rows], cost)
+    assert total
+    (degree, objective), search = grid.choose(alphas, _require_some(errors), REPORTED)
+    return dataclasses.replace(from_moments(total.at_degree(degree), objective), search=search)
+
+
+def on_rows(source: Source, spec: TermSpec, rounds: Iterable[Round], grid: Grid) -> FittedModel:
+    """Do the same for a lasso whose terms are too many for their moments."""
+
+    def data(rows: Source, row: Candidate) -> OfRows:
+        return OfRows(rows, spec.at_degree(row.degree), row.objective)
+
+    def errors_of(splitting: Round, split: Split) -> Iterator[Errors]:
+        for row, row_alphas in zip(grid.rows, alphas, strict=True):
+            train = data(splitting.rows(split.train), row)
+            path = lasso.path(train, row_alphas)
+            yield _errors_of_rows(splitting.rows(split.test), train.terms, train.shift, path, grid)
+
+    alphas = grid.lasso_alphas(functools.partial(data, source))
+    errors = [list(errors_of(each, split)) for each in rounds for split in each.splits]
+    best, search = grid.choose(alphas, errors, REPORTED)
+    return dataclasses.replace(lasso.solve(data(source, best)), search=search)
+
+
+class _CellSums:
+    """Sums of cells. They only add, as subtracting a cell with an outlier would leave noise."""
+
+    def __init__(self, folds: Folds, labels: Sequence[Label]) -> None:
+        self.terms = folds.terms
+        self.cells = [
+            folds.grams[label].arranged(self.terms)
+            if label in folds.grams
+            else Gram.empty(self.terms)
+            for label in labels
         ]
+        self.prefixes = list(itertools.accumulate(self.cells, Gram.merge))
+        self.suffixes = self.cells[-1:]  # by length, made as they are needed
+        self.total = self.prefixes[-1]
 
-    def errors(alphas: Floats) -> tuple[Floats, Floats]:
-        size = total.terms.n_coef + total.terms.n_targets
-        are_threaded = tuning.LEAST_THREADED_FOLD <= size <= tuning.BLAS_SERIAL_COLUMNS
-        are_threaded |= total.terms.n_coef - total.terms.n_dense > tuning.MOST_SPECTRUM_TERMS
-        cost = size**3 if are_threaded else 0
-        table = np.array(threads.in_parallel(functools.partial(fold_errors, alphas), splits, cost))
-        return table.mean(axis=0), table.std(axis=0)
+    def of(self, runs: Runs) -> Gram:
+        return (
+            functools.reduce(Gram.merge, map(self._run, runs)) if runs else Gram.empty(self.terms)
+        )
 
-    return grid.choose(dataclasses.replace(total, n_dropped=folds.n_dropped), errors)
-
-
-def _training_sets(folds: list[Gram]) -> tuple[Gram, list[Gram]]:
-    """Return the sum of all the folds, and for each that of the others.
-
-    They are built by adding, because subtracting a fold that holds an outlier would leave noise.
-    """
-    *earlier, total = itertools.accumulate(folds, Gram.merge)  # the folds up to each one
-    trains = [earlier.pop()]
-    later = folds[-1]
-    for fold in reversed(folds[1:-1]):
-        trains.append(earlier.pop().merge(later))
-        later = fold.merge(later)
-    return total, [later, *reversed(trains)]
+    def _run(self, run: range) -> Gram:
+        if run.start == 0:
+            return self.prefixes[len(run) - 1]
+        if run.stop < len(self.cells):
+            return functools.reduce(Gram.merge, self.cells[run.start : run.stop])
+        while len(self.suffixes) < len(run):
+            self.suffixes.append(self.cells[-1 - len(self.suffixes)].merge(self.suffixes[-1]))
+        return self.suffixes[len(run) - 1]
 
 
-def _test_errors(train: Gram, test: Gram, grid: Grid, alphas: Floats) -> Floats:
-    test = test.rebased(train.shift)
-    n_targets = test.terms.n_targets
-    mse = np.empty(len(alphas))
-    for coef, chosen in path(train, grid.penalised, alphas):
-        rss = test.rss(coef, np.tile(np.arange(n_targets), len(chosen)))
-        mse[chosen] = rss.hi.reshape(len(chosen), n_targets).mean(axis=1) / test.weight
-    return mse
+class _Fits(NamedTuple):
+    predictor: LinearPredictor  # with every target's coefficients for each alpha
+
+    def residuals(self, rows: Chunk) -> Floats:
+        return self.predictor.residuals_of_many(rows)
+
+
+def _errors_of_moments(
+    grid: Grid, alphas: Floats, splitting: Round, sets: tuple[Gram, Gram, Split]
+) -> list[Errors]:
+    train, test, split = sets
+    if not train.n_rows:
+        raise DataError("a training set of cv has no rows of positive weight")
+    errors = []
+    for (degree, objective), row_alphas in zip(grid.rows, alphas, strict=True):
+        fitted = train.at_degree(degree)
+        path = paths.path(fitted, objective, row_alphas)
+        if grid.scoring.needs_rows:
+            rows = splitting.rows(split.test)
+            errors.append(_errors_of_rows(rows, fitted.terms, fitted.shift, path, grid))
+        else:
+            tested = test.at_degree(degree).rebased(fitted.shift)
+            errors.append(
+                Errors.joined([(Errors.of_moments(tested, coef), at) for coef, at in path])
+            )
+    return errors
+
+
+def _errors_of_rows(
+    test: Source, terms: Terms, shift: Floats, path: paths.Path, grid: Grid
+) -> Errors:
+    parts = []
+    for coef, chosen in path:
+        fits = _Fits(LinearPredictor(terms, shift, coef.hi.copy(), unseen.ignore))
+        empty = Tally.empty(fits, grid.scoring, len(coef), shift[terms.n_numeric :])
+        (found,) = tally(test, [empty])
+        require_rows(found.targets)
+        parts.append((found.errors(), chosen))
+    return Errors.joined(parts)
+
+
+def _threaded_cost(terms: Terms, grid: Grid) -> float:
+    """Estimate one split's work, or return 0 if its threads are better spent within it."""
+    size = terms.n_coef + terms.n_targets
+    are_threaded = size <= tuning.BLAS_SERIAL_COLUMNS or bool(grid.l1_ratios)
+    are_threaded |= terms.n_coef - terms.n_dense > tuning.MOST_SPECTRUM_TERMS
+    return size**3 if are_threaded and size >= tuning.LEAST_THREADED_FOLD else 0
+
+
+def _require_some(errors: list[list[Errors]]) -> list[list[Errors]]:
+    if not errors:
+        raise DataError("no test set of cv has a row of positive weight")
+    return errors

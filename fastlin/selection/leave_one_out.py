@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,7 +14,10 @@ from fastlin.kernels.jit import Floats, Ints
 from fastlin.model.fitted import FittedModel
 from fastlin.model.objective import Objective
 from fastlin.model.predictor import LinearPredictor
+from fastlin.runtime import blas
 from fastlin.selection.grid import Grid
+from fastlin.selection.scoring import Errors, Scoring, Tally, tally
+from fastlin.solvers import normal
 from fastlin.solvers.equations import NormalEquations
 from fastlin.solvers.levels import plan
 from fastlin.solvers.ridge_path import TOLERANCE, spectra
@@ -25,64 +29,67 @@ from fastlin.stats.gram import Gram
 class _Fits(NamedTuple):
     """The fits of one degree, for alphas whose leverages come from one basis."""
 
-    cells: tuple[int, Ints]  # of the grid
     predictor: LinearPredictor
     basis: Floats
     shrinkage: Floats  # of each squared coordinate, with a column for each alpha
 
-    def squared_errors(self, rows: Chunk) -> Floats:
-        """Return each row's squared error for each alpha, averaged over the targets."""
-        predictor = self.predictor
-        y = rows.targets(predictor.target_shift)
-        predicted = predictor.combine(rows, predictor.coef).reshape(len(y), -1, y.shape[1])
-        coordinates = predictor.combine(rows, self.basis)
-        rest = 1 - rows.weights()[:, None] * (coordinates**2 @ self.shrinkage)
+    def residuals(self, rows: Chunk) -> Floats:
+        """Return each row's residuals in the fits to all the others."""
+        coordinates = self.predictor.combine(rows, self.basis)
+        rest = 1 - rows.weights()[:, None] * (
+            np.square(coordinates, out=coordinates) @ self.shrinkage
+        )
         rest[rest < 1e-10] = np.nan  # a row that alone fixes a coefficient has no such error
-        return ((predicted - y[:, None]) ** 2).mean(axis=2) / rest**2
-
-
-class _Errors(NamedTuple):
-    """The weighted sums of the squared errors so far, and of their squares, over the grid."""
-
-    fits: list[_Fits]
-    segment_rows: int
-    sums: Floats
-
-    def update(self, chunk: Chunk) -> _Errors:
-        sums = self.sums.copy()
-        for segment in chunk.segments(self.segment_rows):
-            weights = segment.weights()
-            for fits in self.fits:
-                errors = fits.squared_errors(segment)
-                sums[0][fits.cells] += weights @ errors
-                sums[1][fits.cells] += weights @ errors**2
-        return self._replace(sums=sums)
-
-    def merge(self, other: _Errors) -> _Errors:
-        return self._replace(sums=self.sums + other.sums)
+        residuals = self.predictor.residuals_of_many(rows)
+        residuals *= 1 / rest[:, :, None]
+        return residuals
 
 
 def leave_one_out(source: Source, gram: Gram, grid: Grid) -> FittedModel:
     """Choose by the error on each row of the fit to all the others, and fit all the rows."""
     if require_rows(gram).n_rows < 2:
         raise DataError("1 sample is too few to cross-validate")
+    scoring = grid.scoring
+    cells = []
+    empty = []
+    with blas.limited(gram.terms.n_coef):
+        alphas = grid.alphas_of_moments(gram)
+        for row, (degree, objective) in enumerate(grid.rows):
+            for fits, chosen in _fits(gram.at_degree(degree), objective, alphas[row]):
+                row_cells = len(fits.basis) + len(fits.predictor.coef)
+                empty.append(Tally.empty(fits, scoring, row_cells, fits.predictor.target_shift))
+                cells.append((row, chosen))
+        tallies = tally(source, empty)
+    parts: list[list[tuple[Errors, Ints]]] = [[] for _ in grid.rows]
+    fourth = np.empty(alphas.shape)
+    for each, (row, chosen) in zip(tallies, cells, strict=True):
+        parts[row].append((each.errors(), chosen))
+        fourth[row, chosen] = each.fourth / gram.weight
+    best, search = grid.choose(alphas, [list(map(Errors.joined, parts))], Scoring())
+    search = search._replace(
+        mse_std=np.sqrt(np.maximum(fourth - search.mse**2, 0.0)), fold_mse=None
+    )
+    if not scoring.scorer:  # scikit-learn divides by the rows, not by their weight
+        search = search._replace(best_score=search.best_score * (gram.weight / gram.n_rows))
+    if scoring.stores_rows:
+        row = grid.degrees.index(best.degree)
+        own = [(each, chosen) for each, (k, chosen) in zip(tallies, cells, strict=True) if k == row]
+        search = search._replace(row_errors=_row_errors(own, scoring))
+    model = normal.solve(gram.at_degree(best.degree), best.objective)
+    return dataclasses.replace(model, search=search)
 
-    def errors(alphas: Floats) -> tuple[Floats, Floats]:
-        fits = [
-            each
-            for row, degree in enumerate(grid.degrees)
-            for each in _fits(gram.at_degree(degree), grid.penalised, alphas, row)
-        ]
-        row_cells = max(len(each.basis) for each in fits) + len(alphas) * gram.terms.n_targets
-        segment_rows = max(256, tuning.TEMPORARY_CELLS // row_cells)
-        empty = _Errors(fits, segment_rows, np.zeros((2, len(grid.degrees), len(alphas))))
-        mean, mean_square = (source.accumulate(lambda _: empty) or empty).sums / gram.weight
-        return mean, np.sqrt(np.maximum(mean_square - mean**2, 0.0))
 
-    return grid.choose(gram, errors)
+def _row_errors(tallies: list[tuple[Tally, Ints]], scoring: Scoring) -> Floats:
+    """Return the weighted squared errors or, with a scorer, the predictions. Alphas come last."""
+    order = np.concatenate([chosen for _, chosen in tallies]).argsort()
+    rows = [each.rows() for each, _ in tallies]
+    residuals = np.concatenate([each.residuals for each in rows], axis=1)[:, order].swapaxes(1, 2)
+    if scoring.scorer:
+        return rows[0].y[:, :, None] - residuals
+    return rows[0].weights[:, None, None] * residuals**2
 
 
-def _fits(gram: Gram, objective: Objective, alphas: Floats, row: int) -> Iterator[_Fits]:
+def _fits(gram: Gram, objective: Objective, alphas: Floats) -> Iterator[tuple[_Fits, Ints]]:
     """Yield the fits of all the alphas: from spectra, or else one by one without a large factor."""
     terms = gram.terms
     factors = plan.for_inference(terms)
@@ -97,9 +104,7 @@ def _fits(gram: Gram, objective: Objective, alphas: Floats, row: int) -> Iterato
     if not factors or spectrum_is_smaller:
         for spectrum, chosen in spectra(NormalEquations(gram, objective), alphas):
             predictor = LinearPredictor(terms, gram.shift, spectrum.solve(alphas[chosen]).hi.copy())
-            yield _Fits(
-                (row, chosen), predictor, spectrum.basis(), spectrum.shrinkage(alphas[chosen]).T
-            )
+            yield _Fits(predictor, spectrum.basis(), spectrum.shrinkage(alphas[chosen]).T), chosen
         return
     terms.require_room(8 * len(alphas) * (n_kept + 1 + terms.n_targets) * terms.n_coef)
     for k, alpha in enumerate(alphas.tolist()):
@@ -108,4 +113,4 @@ def _fits(gram: Gram, objective: Objective, alphas: Floats, row: int) -> Iterato
         coef = equations.solve(factor, np.arange(terms.n_targets)).hi.copy()
         basis = equations.leverage_basis(factor.whitener(TOLERANCE))
         predictor = LinearPredictor(terms, gram.shift, coef)
-        yield _Fits((row, np.array([k])), predictor, basis, np.ones((len(basis), 1)))
+        yield _Fits(predictor, basis, np.ones((len(basis), 1))), np.array([k])

@@ -7,7 +7,7 @@ from fastlin.errors import RankWarning, listing
 from fastlin.kernels.jit import Floats
 from fastlin.linalg.double_double import DD
 from fastlin.linalg.ldl import NOISE_FLOOR, Factorisation
-from fastlin.model.fitted import FittedModel, Search, SumsOfSquares, raw_coefficients
+from fastlin.model.fitted import FittedModel, SumsOfSquares, raw_coefficients
 from fastlin.model.objective import Objective
 from fastlin.runtime.notices import warn
 from fastlin.solvers.equations import NormalEquations
@@ -16,7 +16,7 @@ from fastlin.solvers.levels.eliminate import eliminate
 from fastlin.stats.gram import Gram
 
 
-def solve(gram: Gram, objective: Objective, search: Search | None = None) -> FittedModel:
+def solve(gram: Gram, objective: Objective) -> FittedModel:
     """Return the exact minimum, or the minimum of least norm with a warning."""
     terms = gram.terms
     groups = objective.penalty.by_alpha(terms.n_targets)
@@ -55,7 +55,6 @@ def solve(gram: Gram, objective: Objective, search: Search | None = None) -> Fit
         gram=gram,
         measured=measured,
         rank=rank,
-        search=search,
         within_tss=_within_tss(equations) if terms.spec.absorb else None,
         elimination=elimination,
     )
@@ -85,6 +84,9 @@ def _warn_of_dependence(equations: NormalEquations, factor: Factorisation) -> No
     rank = equations.rank(factor)
     in_order = terms.reported()
     involved = in_order[np.isin(in_order, equations.unidentified(factor))]
+    # `PolynomialFeatures` and `add_constant` add a column of ones, for which the intercept stands.
+    if equations.solves_intercept and equations.gram.are_ones(involved):
+        return
     cause = "explained by the fixed effects" if terms.spec.absorb else "constant"
     warn_rank(rank, rank + equations.n_dependent(factor), terms.names(involved), cause)
 

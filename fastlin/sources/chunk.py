@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -105,6 +105,21 @@ class Chunk:
             rows = rows[positions]
         mask = self.mask if isinstance(positions, slice) else None
         return Chunk(**{**vars(self), "rows": rows, "mask": mask})
+
+    def of_features(self, schema: Schema, positions: Ints) -> Chunk:
+        """Return the chunk with only some numeric features, in order. Dense ones are not copied."""
+        dense = positions
+        if self.sparse:
+            dense = np.flatnonzero(np.isin(self.sparse.dense_positions, positions))
+        starts = np.cumsum([0, *map(width, self.X)])
+        arrays = np.searchsorted(starts, dense, side="right") - 1
+        X = [
+            self.X[k].reshape(self.length, -1)[:, column]
+            for k, column in zip(arrays.tolist(), (dense - starts[arrays]).tolist(), strict=True)
+        ]
+        epsilons = np.broadcast_to(self.epsilon, len(self.schema.numeric))[positions]
+        sparse = self.sparse and self.sparse.of_columns(positions)
+        return replace(self, schema=schema, X=X, sparse=sparse, given_epsilons=[epsilons], cache={})
 
     def with_weight(self) -> Chunk:
         """Return the chunk without its rows of zero weight."""

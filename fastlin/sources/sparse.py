@@ -41,6 +41,11 @@ class SparseFeatures:
         """Return the features of some rows."""
         return SparseFeatures(self.matrix[rows], self.dense_positions)
 
+    def of_columns(self, columns: Ints) -> SparseFeatures:
+        """Return some of the features, given in order."""
+        dense = self.dense_positions[np.isin(self.dense_positions, columns)]
+        return SparseFeatures(self.matrix[:, columns], np.searchsorted(columns, dense))
+
     def scaled(self, factors: Floats) -> Any:
         """Return SciPy's compressed rows in float64, with each column times its factor."""
         starts, columns, values = self.rows

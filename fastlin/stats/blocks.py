@@ -1,11 +1,11 @@
 """The dense sums and the sums of the levels, as the blocks of one symmetric matrix."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from fastlin.kernels.jit import Floats
+from fastlin.kernels.jit import Floats, Ints
 from fastlin.linalg.double_double import DD
 from fastlin.linalg.tables import as_lanes, as_matrix, column_sums, new_table
 from fastlin.stats.level_sums import LevelSums
@@ -28,21 +28,27 @@ def xty(sums: Sums, levels: LevelSums) -> DD:
     return DD.join([sums.xty, *of_levels], axis=1)
 
 
-def expanded(sums: Sums, levels: LevelSums, factors: Sequence[int]) -> Sums:
-    """Return whole matrices over the dense terms and some factors."""
+def expanded(sums: Sums, levels: LevelSums, codes: Mapping[int, Ints | None]) -> Sums:
+    """Return whole matrices over the dense terms and some levels of some factors, or all."""
     n_dense = levels.terms.n_dense
-    products = DD.join([levels.products(f) for f in factors], axis=0)
-    edges = itertools.accumulate((len(levels.terms.spans[f]) for f in factors), initial=n_dense)
-    spans = dict(zip(factors, itertools.starmap(slice, itertools.pairwise(edges)), strict=True))
+    chosen = {f: slice(None) if each is None else each for f, each in codes.items()}
+    of_factors = [levels.products(f)[each] for f, each in chosen.items()]
+    products = DD.join(of_factors, axis=0)
+    edges = itertools.accumulate(map(len, of_factors), initial=n_dense)
+    spans = dict(zip(codes, itertools.starmap(slice, itertools.pairwise(edges)), strict=True))
     size = n_dense + len(products)
     xtx = DD.zeros(size, size)
     xtx[:n_dense, :n_dense] = sums.xtx
     xtx[n_dense:, :n_dense] = products[:, :n_dense]
     xtx[:n_dense, n_dense:] = products[:, :n_dense].T
     own = np.arange(n_dense, size)
-    xtx.parts[:, own, own] = DD.join([levels.squares(f) for f in factors], axis=1).parts[:, 0]
-    for f, g in itertools.combinations(factors, 2):
-        xtx[spans[f], spans[g]] = block = levels.between(f, g).to_dense()
+    diagonal = DD.join([levels.squares(f)[:, each] for f, each in chosen.items()], axis=1)
+    xtx.parts[:, own, own] = diagonal.parts[:, 0]
+    for (f, rows), (g, columns) in itertools.combinations(codes.items(), 2):
+        between = levels.between(f, g)
+        if rows is not None and columns is not None:
+            between = between.block(rows, columns)
+        xtx[spans[f], spans[g]] = block = between.to_dense()
         xtx[spans[g], spans[f]] = block.T
     return Sums(xtx, DD.join([sums.xty, products[:, n_dense:].T], axis=1), sums.yty)
 

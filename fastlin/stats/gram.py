@@ -158,9 +158,22 @@ class Gram:
         """Return the sum of squares of each term, and then of each target."""
         return blocks.squares(self.sums, self.levels) if self.levels else self.sums.squares()
 
+    def are_ones(self, terms: Ints) -> bool:
+        """Tell whether some terms are all features that equal 1 in every row."""
+        if not ((terms >= 1) & (terms <= self.terms.n_numeric)).all():
+            return False
+        return bool((self.shift[terms - 1] == 1).all() and not self.sums.squares()[terms].any())
+
+    def totals(self) -> Floats:
+        """Return the sum of each term."""
+        if not self.levels:
+            return self.sums.xtx.hi[0]
+        of_levels = (self.levels.table(f)[:, 0, 0] for f in range(len(self.terms.factors)))
+        return np.concatenate([self.sums.xtx.hi[0], *of_levels])
+
     def centred_squares(self) -> Floats:
         """Return the sum of squares of each term about its mean."""
-        totals = self.times(DD.of(np.eye(1, self.terms.n_coef))).hi[0]
+        totals = self.totals()
         return np.maximum(self.squares()[: len(totals)] - totals * (totals / totals[0]), 0.0)
 
     def xty(self) -> DD:
@@ -173,7 +186,21 @@ class Gram:
             return self.sums
         factors = range(len(self.terms.factors)) if factors is None else factors
         require_room(self.terms, n_levels=sum(len(self.terms.spans[f]) for f in factors))
-        return blocks.expanded(self.sums, self.levels, factors) if factors else self.sums
+        if not factors:
+            return self.sums
+        return blocks.expanded(self.sums, self.levels, dict.fromkeys(factors))
+
+    def with_levels(self, chosen: Ints) -> Sums:
+        """Return whole matrices over the dense terms and the terms of some levels, in order."""
+        if not self.levels or not len(chosen):
+            return self.sums
+        require_room(self.terms, n_levels=len(chosen))
+        codes = {
+            f: own - span.start
+            for f, span in enumerate(self.terms.spans)
+            if len(own := chosen[(span.start <= chosen) & (chosen < span.stop)])
+        }
+        return blocks.expanded(self.sums, self.levels, codes)
 
     def times(self, coef: DD) -> DD:
         """Return `coef @ X'WX`."""

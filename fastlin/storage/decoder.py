@@ -11,9 +11,10 @@ from fastlin.linalg.double_double import DD
 from fastlin.linalg.sparse import NO_VALUES, Sparse, SparseSum
 from fastlin.model.fitted import FittedModel, Search, SumsOfSquares
 from fastlin.model.objective import Objective
-from fastlin.model.penalty import L2Penalty
+from fastlin.model.penalty import Penalty
 from fastlin.selection.folds import Folds
 from fastlin.selection.grid import Grid
+from fastlin.selection.scoring import Scoring
 from fastlin.solvers.descent.state import Descent
 from fastlin.stats.gram import Gram
 from fastlin.stats.level_sums import LevelSums
@@ -50,8 +51,10 @@ class Decoder:
         references = np.array(record["references"], np.int64).reshape(-1)
         if not ((terms.n_dense <= references) & (references < terms.n_coef)).all():
             raise ValueError("a reference is not a level")
+        objective = _objective(record)
         return FittedModel(
-            objective=_objective(record),
+            objective=objective,
+            dual_gap=None if objective.is_ridge else self.array("model.dual_gap", terms.n_targets),
             terms=terms,
             shift=self.array("model.shift", terms.n_inputs),
             coef=DD.of(self.array("model.coef", terms.n_targets, terms.n_coef)),
@@ -76,6 +79,10 @@ class Decoder:
             alphas=record["alphas"] and tuple(record["alphas"]),
             fit_intercept=bool(record["fit_intercept"]),
             standardize=bool(record["standardize"]),
+            scoring=Scoring(record.get("scoring"), bool(record.get("alpha_per_target"))),
+            l1_ratios=tuple(record.get("l1_ratios", ())),
+            positive=bool(record.get("positive")),
+            **{name: record[name] for name in ("n_alphas", "eps") if name in record},
         )
 
     def gram(self, record: Header) -> Gram:
@@ -160,15 +167,31 @@ class Decoder:
 
     def _search(self, record: Header) -> Search:
         degrees = np.array(record["degrees"], np.int64)
-        n_alphas = record["n_alphas"]
+        cells = len(degrees), record["n_alphas"]
+        shapes = record.get("shapes", {})
+
+        def optional(name: str, *leading: int) -> Floats | None:
+            if name not in shapes:
+                return None
+            return self.array(f"search.{name}", *leading, *shapes[name][len(leading) :])
+
+        l1_ratios = optional("l1_ratios", len(degrees))
+        best_score = optional("best_score")
+        alphas = self.array("search.alphas", *(cells[1:] if l1_ratios is None else cells))
         return Search(
             degrees=degrees,
-            alphas=self.array("search.alphas", n_alphas),
-            mse=self.array("search.mse", len(degrees), n_alphas),
-            mse_std=self.array("search.mse_std", len(degrees), n_alphas),
+            alphas=np.broadcast_to(alphas, cells),
+            mse=self.array("search.mse", *cells),
+            mse_std=self.array("search.mse_std", *cells),
+            best_score=np.full(1, np.nan) if best_score is None else best_score,
+            l1_ratios=l1_ratios,
+            scores=optional("scores", *cells),
+            fold_mse=optional("fold_mse", *cells),
+            row_errors=optional("row_errors"),
         )
 
 
 def _objective(record: Header) -> Objective:
-    penalty = L2Penalty(tuple(map(float, record["alpha"])), bool(record["standardize"]))
-    return Objective(penalty, bool(record["fit_intercept"]))
+    l1_ratio = None if record.get("l1_ratio") is None else float(record["l1_ratio"])
+    penalty = Penalty(tuple(map(float, record["alpha"])), bool(record["standardize"]), l1_ratio)
+    return Objective(penalty, bool(record["fit_intercept"]), bool(record.get("positive")))

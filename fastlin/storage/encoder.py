@@ -6,7 +6,7 @@ Every key is written out here, so that no renaming elsewhere can change the form
 import numpy as np
 
 from fastlin.design.terms import Terms
-from fastlin.model.fitted import FittedModel
+from fastlin.model.fitted import FittedModel, Search
 from fastlin.model.objective import Objective
 from fastlin.selection.folds import Folds
 from fastlin.selection.grid import Grid
@@ -37,7 +37,6 @@ class Encoder:
     def model(self, model: FittedModel) -> Header:
         """Encode a fitted model, so that loading never has to solve."""
         sums = model.sums_of_squares
-        search = model.search
         self.arrays["model.shift"] = model.shift
         self.arrays["model.coef"] = model.coef.hi
         self.arrays["model.raw"] = model.raw
@@ -45,10 +44,8 @@ class Encoder:
             self.arrays["model.training"] = np.array([sums.rss, sums.tss, sums.explained])
         if model.within_tss is not None:
             self.arrays["model.within"] = model.within_tss
-        if search:
-            self.arrays["search.alphas"] = search.alphas
-            self.arrays["search.mse"] = search.mse
-            self.arrays["search.mse_std"] = search.mse_std
+        if model.dual_gap is not None:
+            self.arrays["model.dual_gap"] = model.dual_gap
         return {
             "terms": self._terms(model.terms),
             **self.problem(model.objective),
@@ -57,8 +54,7 @@ class Encoder:
             "rank": model.rank,
             "n_iter": model.n_iter,
             "moments": model.gram and self._gram(model.gram, "model_moments"),
-            "search": search
-            and {"degrees": search.degrees.tolist(), "n_alphas": len(search.alphas)},
+            "search": model.search and self._search(model.search),
         }
 
     def problem(self, problem: Objective | Grid) -> Header:
@@ -69,11 +65,38 @@ class Encoder:
                 "alphas": problem.alphas,
                 "fit_intercept": problem.fit_intercept,
                 "standardize": problem.standardize,
+                "scoring": problem.scoring.scorer,
+                "alpha_per_target": problem.scoring.per_target,
+                "l1_ratios": problem.l1_ratios,
+                "positive": problem.positive,
+                "n_alphas": problem.n_alphas,
+                "eps": problem.eps,
             }
         return {
             "alpha": problem.penalty.alpha,
             "fit_intercept": problem.fit_intercept,
             "standardize": problem.penalty.standardize,
+            "l1_ratio": problem.penalty.l1_ratio,
+            "positive": problem.positive,
+        }
+
+    def _search(self, search: Search) -> Header:
+        arrays = {
+            "alphas": search.alphas[0] if search.l1_ratios is None else search.alphas,
+            "mse": search.mse,
+            "mse_std": search.mse_std,
+            "best_score": search.best_score,
+            "l1_ratios": search.l1_ratios,
+            "scores": search.scores,
+            "fold_mse": search.fold_mse,
+            "row_errors": search.row_errors,
+        }
+        present = {name: array for name, array in arrays.items() if array is not None}
+        self.arrays |= {f"search.{name}": array for name, array in present.items()}
+        return {
+            "degrees": search.degrees.tolist(),
+            "n_alphas": search.alphas.shape[1],
+            "shapes": {name: array.shape for name, array in present.items()},
         }
 
     def _gram(self, gram: Gram, name: str) -> Header:

@@ -46,6 +46,24 @@ def divide(a: Pair, b: Pair) -> Pair:
 
 
 @inline
+def negative(a: Pair) -> Pair:
+    """Return `-a`."""
+    return -a[0], -a[1]
+
+
+@inline
+def entry(matrix: Stack, i: Index, j: Index) -> Pair:
+    """Return one entry."""
+    return matrix[0, i, j], matrix[1, i, j]
+
+
+@inline
+def put(matrix: OutStack, i: Index, j: Index, value: Pair) -> None:
+    """Set one entry."""
+    matrix[0, i, j], matrix[1, i, j] = value
+
+
+@inline
 def add_at(matrix: OutStack, i: Index, j: Index, value: Pair) -> None:
     """Add `value` to one entry."""
     matrix[0, i, j], matrix[1, i, j] = add((matrix[0, i, j], matrix[1, i, j]), value)
@@ -53,7 +71,7 @@ def add_at(matrix: OutStack, i: Index, j: Index, value: Pair) -> None:
 
 @inline
 def add_row(
-    factor: Pair, source: Stack, k: int, out: OutStack, i: int, start: Index, stop: int
+    factor: Pair, source: Stack, k: int, out: OutStack, i: Index, start: Index, stop: int
 ) -> None:
     """Add `factor * source[k, start:stop]` to the same columns of `out[i]`."""
     if factor[0] == 0.0:

@@ -23,7 +23,7 @@ class AveragedSGD(Stepper):
     curvature: Floats  # of one entry, for the kernel to update
 
     def _centres(self) -> tuple[bool, bool]:
-        penalty, fit_intercept = self.objective
+        penalty, fit_intercept, _ = self.objective
         # Steps need a diagonal penalty, which shifted powers do not have.
         is_diagonal = self.state.terms.is_linear or penalty.is_zero
         return penalty.standardize or (fit_intercept and is_diagonal), fit_intercept

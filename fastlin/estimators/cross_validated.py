@@ -1,0 +1,241 @@
+"""What the estimators that choose their own penalty share."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastlin import parameters
+from fastlin.design.polynomial import TermSpec
+from fastlin.errors import DataError, TooManyTermsError
+from fastlin.estimators.exact import NO_MOMENTS, ExactRegressor
+from fastlin.estimators.fit_state import FitState
+from fastlin.kernels.jit import Floats
+from fastlin.model.fitted import FittedModel, Search
+from fastlin.moments import Moments
+from fastlin.selection import k_fold
+from fastlin.selection.folds import MAX_FOLDS, Folds, accumulate_folds
+from fastlin.selection.grid import Grid
+from fastlin.selection.k_fold import Round
+from fastlin.selection.leave_one_out import leave_one_out
+from fastlin.selection.splitters import Splitter, cells_of
+from fastlin.selection.subsets import Dealing
+from fastlin.solvers.choose import is_wide
+from fastlin.sources.chunk import Array
+from fastlin.sources.source import Source, require_rows
+from fastlin.stats.gram import accumulate_gram
+from fastlin.typing import Data, RandomState, Values
+
+CV: TypeAlias = int | Literal["loo"] | Splitter | Iterable[tuple[ArrayLike, ArrayLike]] | None
+
+
+class CrossValidated(ExactRegressor):
+    """An estimator that tries a grid on held-out rows, and fits the best to all of them."""
+
+    cv: CV
+    standardize: bool
+    random_state: RandomState
+    _cv_if_none: int | str
+
+    def fit(
+        self,
+        X: Data,
+        y: Values | None = None,
+        sample_weight: Values | None = None,
+        *,
+        folds: Values | str | None = None,
+        groups: Values | None = None,
+    ) -> Self:
+        """Fit from scratch.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix, table or scan
+        y, sample_weight : array-like, optional
+        folds : array-like or str, optional
+            Each row's fold, or the name of that column. It overrides `cv`.
+        groups : array-like, optional
+            For a splitter such as `GroupKFold`.
+        """
+        grid = self._checked_grid(X)
+        cv = self._cv
+        if groups is not None and (
+            folds is not None or not hasattr(cv, "split") or np.isscalar(cv)
+        ):
+            raise DataError(
+                "groups is for a splitter, such as cv=GroupKFold(5). "
+                "To leave each group out in turn, pass it as folds="
+            )
+
+        def opened(labels: Any = None) -> Source:
+            return self._open_to_fit(self._spec(), X, y, sample_weight, labels)
+
+        def rounds() -> Iterator[Round]:
+            for cells, splits in cells_of(cv, X, y, groups, source.n_rows):
+                yield Round(range(cells.max() + 1), splits, Dealing(opened(cells)))
+
+        with self._settings():
+            source = opened(folds)
+            if grid.scoring.needs_rows:
+                source.require_passes("This scoring")
+            if folds is not None or np.isscalar(cv):
+                return self._keep(self._by_folds(source, grid, folds))
+            if self._prefers_rows(source):
+                model = k_fold.on_rows(source, self._spec(), rounds(), grid)
+            else:
+                model = k_fold.on_moments(((self._folds_of(each), each) for each in rounds()), grid)
+            return self._keep(FitState(state=None, model=model))
+
+    def partial_fit(
+        self,
+        X: Data,
+        y: Values | None = None,
+        sample_weight: Values | None = None,
+        *,
+        folds: Values | str | None = None,
+    ) -> Self:
+        """Add rows, to the same answer as one `fit`. It solves when a result is asked for."""
+        grid = self._checked_grid(X)
+        before = self._learnt.state if self._learnt else None
+        can_stream = folds is not None or isinstance(self._cv, int | np.integer)
+        if self._learnt and not self._learnt.state and not self._model.gram:
+            raise DataError(NO_MOMENTS)
+        if not can_stream or (self._learnt and not before):
+            raise DataError(
+                "partial_fit needs an integer cv, or folds=. "
+                "'loo' and splitters need all the rows at once"
+            )
+        if grid.scoring.needs_rows:
+            raise DataError(
+                "partial_fit keeps only moments, so scoring must be a squared error, 'r2' or "
+                "'explained_variance'"
+            )
+        assert isinstance(before, Folds | None)
+        with self._settings():
+            source = self._open_to_fit(self._spec(), X, y, sample_weight, folds, resume=True)
+            _, n_random, seed = self._dealing(source, folds)
+            state = accumulate_folds(source, self._spec(), n_random, seed, before)
+        return self._keep(FitState(state=state, pending=grid)) if state else self
+
+    @property
+    def alpha_(self) -> float | Floats:
+        """The chosen alpha, or one for each target if each has its own."""
+        alphas = self._model.objective.penalty.alpha
+        return alphas[0] if len(alphas) == 1 else np.array(alphas)
+
+    @property
+    def degree_(self) -> int:
+        """The chosen degree."""
+        return self._model.terms.spec.degree
+
+    @property
+    def cv_results_(self) -> Any:
+        """A dict of columns, with each candidate's `mse` and `mse_std` over the folds."""
+        search = self._search
+        if search.row_errors is not None:
+            return self._per_row(search.row_errors).copy()
+        by_row = {"degree": search.degrees, "l1_ratio": search.l1_ratios}
+        by_cell = {
+            "alpha": search.alphas,
+            "mse": search.mse,
+            "mse_std": search.mse_std,
+            "score": search.scores,
+        }
+        n_alphas = search.alphas.shape[1]
+        columns: dict[str, Array] = {
+            name: each.repeat(n_alphas) for name, each in by_row.items() if each is not None
+        }
+        return columns | {
+            name: each.flatten() for name, each in by_cell.items() if each is not None
+        }
+
+    @abc.abstractmethod
+    def _grid(self) -> Grid:
+        """Return the candidates that the parameters ask for."""
+
+    @property
+    def _cv(self) -> Any:
+        return self._cv_if_none if self.cv is None else self.cv
+
+    @property
+    def _search(self) -> Search:
+        search = self._model.search
+        assert search
+        return search
+
+    def _solve(self, state: Folds, problem: Grid) -> FittedModel:
+        return k_fold.k_fold(state, problem)
+
+    def _degrees(self) -> tuple[int, ...]:
+        degrees = tuple(map(parameters.degree, np.atleast_1d(self.degree).tolist()))
+        if not degrees:
+            raise ValueError("degree is empty")
+        return degrees
+
+    def _spec(self) -> TermSpec:
+        return parameters.term_spec(max(self._degrees()), self.interaction_only, self.interactions)
+
+    def _checked_grid(self, X: Any) -> Grid:
+        if isinstance(X, Moments):
+            raise DataError(
+                "cross-validation needs rows to make folds from, and Moments has none. "
+                "See fastlin.ridge_path"
+            )
+        return self._grid()
+
+    def _plain_grid(self, alphas: Any) -> Grid:
+        objective = self._objective(0.0, self.standardize)
+        return Grid(
+            degrees=self._degrees(),
+            alphas=None if alphas is None else parameters.sizes(alphas, "alphas"),
+            fit_intercept=objective.fit_intercept,
+            standardize=objective.penalty.standardize,
+        )
+
+    def _may_reread(self, source: Source) -> bool:
+        """Tell whether a working set may stand in for moments that do not fit."""
+        return False
+
+    def _prefers_rows(self, source: Source) -> bool:
+        return self._may_reread(source) and is_wide(source)
+
+    def _by_folds(self, source: Source, grid: Grid, folds: Any) -> FitState:
+        spec = self._spec()
+        if folds is None and self._cv == "loo" and not grid.l1_ratios:
+            source.require_passes("Leave-one-out")
+            gram = require_rows(accumulate_gram(source, spec))
+            return FitState(state=None, model=leave_one_out(source, gram, grid))
+        dealing = self._dealing(source, folds)
+        if not self._prefers_rows(source):
+            try:
+                state = require_rows(accumulate_folds(source, spec, *dealing[1:], None))
+                return FitState(state=state, model=k_fold.k_fold(state, grid, dealing))
+            except TooManyTermsError:
+                if not self._may_reread(source):
+                    raise
+        only = Round.of_folds(dealing.labels(), source.n_read or 0, dealing)
+        return FitState(state=None, model=k_fold.on_rows(source, spec, [only], grid))
+
+    def _dealing(self, source: Source, folds: Any) -> Dealing:
+        n_random = 0
+        if folds is None:
+            others = "'loo' or a splitter" if self._cv_if_none == "loo" else "a splitter"
+            n_random = parameters.count(self._cv, f"cv, if not {others},", 2, MAX_FOLDS)
+        seed = parameters.seed(self.random_state)
+        return Dealing(source, n_random, seed)
+
+    def _folds_of(self, cells: Round) -> Folds:
+        assert cells.dealing
+        return require_rows(accumulate_folds(cells.dealing.source, self._spec(), 0, 0, None))
+
+    def _saved_parameters(self) -> dict[str, Any]:
+        if self.cv is None or np.isscalar(self.cv):
+            return super()._saved_parameters()
+        # A splitter is code, and splits are rows. The file keeps how many there were.
+        fold_mse = self._search.fold_mse
+        n_folds = 5 if fold_mse is None else max(2, fold_mse.shape[2])
+        return type(self)(**{**self.get_params(), "cv": n_folds})._saved_parameters()
