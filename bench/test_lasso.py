@@ -95,6 +95,7 @@ def test_non_negative(race, n, p, target):
         (5000, 200, 100, 20),
         (2000, 50, 1000, 20),
         (500, 10, 1, 3),
+        (500, 20_000, 1, 3),
     ],
 )
 def test_ridge_cv(race, n, p, n_targets, n_alphas, cv):

@@ -77,7 +77,8 @@ def test_exact_optimum(seed, n_features, degree, gap, offset, spread, share, l1_
     assert (np.sign(coef) == signs).all()
     assert (signs >= 0).all() or not positive
     assert ((pulls if positive else np.abs(pulls))[signs == 0] <= l1 * (1 + 1e-14)).all()
-    assert np.abs((model.coef_ - coef) * sizes).max() <= 1e-9 * np.abs(coef * sizes).max()
+    promised = max(1e-9, condition * np.finfo(float).eps)  # or about the error of QR
+    assert np.abs((model.coef_ - coef) * sizes).max() <= promised * np.abs(coef * sizes).max()
 
 
 @pytest.mark.parametrize(("n", "p"), [(400, 12), (3000, 150), (40, 100), (60, 700)])

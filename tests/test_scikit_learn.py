@@ -13,6 +13,7 @@ from sklearn.metrics import make_scorer, mean_pinball_loss
 from sklearn.preprocessing import PolynomialFeatures
 
 import fastlin
+from fastlin.kernels import tuning
 from tests.reference import assert_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore:the best alpha")
@@ -99,6 +100,33 @@ def test_any_splitter(noisy, cv, scoring):
     search.fit(*noisy, **groups)
     np.testing.assert_allclose(model.cv_results_["score"], search.cv_results_["mean_test_score"])
     assert_fit(model, search.best_estimator_)
+
+
+@pytest.mark.parametrize("cv", [None, 4, splitters.ShuffleSplit(4, random_state=0)], ids=str)
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_more_columns_than_rows(rng, monkeypatch, cv, fit_intercept):
+    X = rng.normal(size=(40, 3)) @ rng.normal(size=(3, 300)) + rng.normal(size=(40, 300)) + 5
+    y = X[:, :2] + rng.normal(size=(40, 2))
+    weight = rng.exponential(size=40) * (np.arange(40) != 7)
+    options = {"cv": cv, "fit_intercept": fit_intercept, "alpha_per_target": True}
+    model = fastlin.RidgeCV(ALPHAS, **options).fit(X, y, weight)
+    assert not hasattr(model, "moments_")
+    monkeypatch.setattr(tuning, "LEAST_DUAL_COLUMNS", 1000)
+    expected = fastlin.RidgeCV(ALPHAS, **options).fit(X, y, weight)
+    for name in "alpha", "mse", "mse_std":
+        np.testing.assert_allclose(model.cv_results_[name], expected.cv_results_[name], rtol=1e-6)
+    np.testing.assert_allclose(model.best_score_, expected.best_score_, rtol=1e-6)
+    assert_fit(model, expected, 1e-7)
+
+
+def test_leave_one_out_on_wide_columns_that_dwarf_the_alphas(rng):
+    X = 1e5 * rng.normal(size=(30, 2000))
+    y = rng.normal(size=30)
+    model = fastlin.RidgeCV([0.1, 1, 10], cv=None).fit(X, y)
+    predicted = splitters.cross_val_predict(
+        sk.Ridge(model.alpha_), X, y, cv=splitters.LeaveOneOut()
+    )
+    assert model.best_score_ == pytest.approx(-np.mean((y - predicted) ** 2), rel=1e-9)
 
 
 def test_groups_are_never_ignored(noisy):

@@ -75,20 +75,38 @@ class CrossValidated(ExactRegressor):
             return self._open_to_fit(self._spec(), X, y, sample_weight, labels)
 
         def rounds() -> Iterator[Round]:
+            if not has_splits:
+                dealing = self._dealing(source, folds)
+                yield Round.of_folds(dealing.labels(), source.n_read or 0, dealing)
+                return
             for cells, splits in cells_of(cv, X, y, groups, source.n_rows):
                 yield Round(range(cells.max() + 1), splits, Dealing(opened(cells)))
 
+        has_splits = folds is None and not np.isscalar(cv)
+        leaves_one_out = folds is None and not has_splits and cv == "loo" and not grid.l1_ratios
         with self._settings():
             source = opened(folds)
-            if grid.scoring.needs_rows:
-                source.require_passes("This scoring")
-            if folds is not None or np.isscalar(cv):
-                return self._keep(self._by_folds(source, grid, folds))
-            if self._prefers_rows(source):
-                model = k_fold.on_rows(source, self._spec(), rounds(), grid)
-            else:
+            if leaves_one_out or grid.scoring.needs_rows:
+                source.require_passes("Leave-one-out" if leaves_one_out else "This scoring")
+            model = None
+            if is_wide(source):
+                model = self._without_moments(source, grid, None if leaves_one_out else rounds())
+            if model:
+                return self._keep(FitState(state=None, model=model))
+            if leaves_one_out:
+                gram = require_rows(accumulate_gram(source, self._spec()))
+                return self._keep(FitState(state=None, model=leave_one_out(source, gram, grid)))
+            if has_splits:
                 model = k_fold.on_moments(((self._folds_of(each), each) for each in rounds()), grid)
-            return self._keep(FitState(state=None, model=model))
+                return self._keep(FitState(state=None, model=model))
+            dealing = self._dealing(source, folds)
+            try:
+                state = require_rows(accumulate_folds(source, self._spec(), *dealing[1:], None))
+            except TooManyTermsError:
+                if source.once or not (model := self._without_moments(source, grid, rounds())):
+                    raise
+                return self._keep(FitState(state=None, model=model))
+            return self._keep(FitState(state=state, model=k_fold.k_fold(state, grid, dealing)))
 
     def partial_fit(
         self,
@@ -157,6 +175,12 @@ class CrossValidated(ExactRegressor):
     def _grid(self) -> Grid:
         """Return the candidates that the parameters ask for."""
 
+    @abc.abstractmethod
+    def _without_moments(
+        self, source: Source, grid: Grid, rounds: Iterable[Round] | None
+    ) -> FittedModel | None:
+        """Cross-validate on some splits, or by leave-one-out, if the rows alone allow that."""
+
     @property
     def _cv(self) -> Any:
         return self._cv_if_none if self.cv is None else self.cv
@@ -195,30 +219,6 @@ class CrossValidated(ExactRegressor):
             fit_intercept=objective.fit_intercept,
             standardize=objective.penalty.standardize,
         )
-
-    def _may_reread(self, source: Source) -> bool:
-        """Tell whether a working set may stand in for moments that do not fit."""
-        return False
-
-    def _prefers_rows(self, source: Source) -> bool:
-        return self._may_reread(source) and is_wide(source)
-
-    def _by_folds(self, source: Source, grid: Grid, folds: Any) -> FitState:
-        spec = self._spec()
-        if folds is None and self._cv == "loo" and not grid.l1_ratios:
-            source.require_passes("Leave-one-out")
-            gram = require_rows(accumulate_gram(source, spec))
-            return FitState(state=None, model=leave_one_out(source, gram, grid))
-        dealing = self._dealing(source, folds)
-        if not self._prefers_rows(source):
-            try:
-                state = require_rows(accumulate_folds(source, spec, *dealing[1:], None))
-                return FitState(state=state, model=k_fold.k_fold(state, grid, dealing))
-            except TooManyTermsError:
-                if not self._may_reread(source):
-                    raise
-        only = Round.of_folds(dealing.labels(), source.n_read or 0, dealing)
-        return FitState(state=None, model=k_fold.on_rows(source, spec, [only], grid))
 
     def _dealing(self, source: Source, folds: Any) -> Dealing:
         n_random = 0

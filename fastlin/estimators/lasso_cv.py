@@ -11,7 +11,9 @@ from fastlin import parameters
 from fastlin.estimators.cross_validated import CV, CrossValidated
 from fastlin.estimators.lasso import L1Regressor
 from fastlin.kernels.jit import Floats
+from fastlin.model.fitted import FittedModel
 from fastlin.selection.grid import Grid
+from fastlin.selection.k_fold import Round, on_rows
 from fastlin.sources.source import Source
 from fastlin.typing import (
     Categorical,
@@ -132,8 +134,11 @@ class ElasticNetCV(L1Regressor, CrossValidated):
             eps=float(self.eps),
         )
 
-    def _may_reread(self, source: Source) -> bool:
-        return self._solver() != "cholesky" and not source.once
+    def _without_moments(
+        self, source: Source, grid: Grid, rounds: Iterable[Round] | None
+    ) -> FittedModel | None:
+        assert rounds is not None
+        return None if self._solver() == "cholesky" else on_rows(source, self._spec(), rounds, grid)
 
 
 class LassoCV(ElasticNetCV):

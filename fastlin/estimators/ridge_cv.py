@@ -10,8 +10,13 @@ from numpy.typing import ArrayLike
 from fastlin import parameters
 from fastlin.estimators.cross_validated import CV, CrossValidated
 from fastlin.kernels.jit import Floats
+from fastlin.model.fitted import FittedModel
+from fastlin.selection import dual
 from fastlin.selection.grid import Grid
+from fastlin.selection.k_fold import Round
 from fastlin.selection.scoring import Scoring
+from fastlin.solvers.choose import is_wide
+from fastlin.sources.source import Source
 from fastlin.typing import Categorical, HandleUnknown, Interactions, Progress, RandomState
 
 
@@ -107,3 +112,9 @@ class RidgeCV(CrossValidated):
         if scoring.is_delegated:
             scoring.delegate()  # refuse an unknown name before the data is read
         return self._plain_grid(self.alphas)._replace(scoring=scoring)
+
+    def _without_moments(
+        self, source: Source, grid: Grid, rounds: Iterable[Round] | None
+    ) -> FittedModel | None:
+        is_possible = is_wide(source) and not self.interactions
+        return dual.cross_validate(source, grid, rounds) if is_possible else None

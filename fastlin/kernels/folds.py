@@ -1,8 +1,6 @@
 """Random folds that depend on nothing but a seed and each row's position."""
 
-import numpy as np
-
-from fastlin.kernels.hashing import mix
+from fastlin.kernels.hashing import below
 from fastlin.kernels.jit import OutIndexTable, kernel
 
 
@@ -14,10 +12,9 @@ def deal(seed: int, start: int, rows: OutIndexTable, first: int, last: int) -> N
     `first:last`, `rows[f, h]` becomes the row of run `h` that fold `f` gets.
     """
     k = len(rows)
-    half = np.uint64(32)
     for h in range(first, last):
         for f in range(k):  # Fisher-Yates, inside out
             position = (start // k + h) * k + f
-            other = (mix(np.uint64(seed + position)) >> half) * np.uint64(f + 1) >> half
+            other = below(seed + position, f + 1)
             rows[f, h] = rows[other, h]
             rows[other, h] = position - start

@@ -12,3 +12,10 @@ def mix(counter: np.uint64) -> np.uint64:
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))
+
+
+@inline
+def below(key: int, bound: int) -> np.uint64:
+    """Return a number from 0 up to a bound that looks random, and depends only on the key."""
+    half = np.uint64(32)
+    return (mix(np.uint64(key)) >> half) * np.uint64(bound) >> half

@@ -105,7 +105,7 @@ ENTRY_CELLS = 3  # dense values that cost as much as one sparse entry
 FEW_TARGETS = 8  # whose reads cost little more than those of one
 
 # The lasso.
-COORDINATE_COST = 10  # of visiting a term in a sweep,
+COORDINATE_COST = 25  # of visiting a term in a sweep,
 UPDATE_COST = 0.5  # of each correlation that its change moves,
 ACTIVE_STEP_COST = 8  # and of a step in double-double, for each term and each active one
 MOST_EXACT_TERMS = 64  # up to here that factor costs less than the Python around one in float64
@@ -165,6 +165,12 @@ def factor_row_cost(n_columns: int) -> float:
 def refinement_cost(n_terms: int, n_steps: int) -> float:
     """Estimate a refined solve. Each step but the first has a double-double product."""
     return n_terms**2 * (0.15 + 1.5 * (n_steps - 1))
+
+
+def repays_spectrum(n_terms: int, n_targets: int, n_alphas: int) -> bool:
+    """Tell whether one eigendecomposition costs less than a factor and solves for each alpha."""
+    each = 3 * CHECK_OVERHEAD + 2 * check_cost(n_terms) + n_targets * refinement_cost(n_terms, 2)
+    return 6 * CHECK_OVERHEAD + n_terms**2 * (0.7 * n_terms + 60) < n_alphas * each
 
 
 def sum_row_cost(n_terms: float) -> float:

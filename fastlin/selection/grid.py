@@ -76,6 +76,8 @@ class Grid(NamedTuple):
         def mean(measure: Callable[[Errors], Floats]) -> Floats:
             return np.mean([list(map(measure, fold)) for fold in folds], axis=0)
 
+        if not folds:
+            raise DataError("no test set of cv has a row of positive weight")
         scoring = self.scoring
         scores = mean(scoring.of)
         if not np.isfinite(scores).any():

@@ -29,6 +29,7 @@ from fastlin.sources.schema import Label
 from fastlin.sources.source import Source, require_rows
 from fastlin.stats.gram import Gram
 
+NO_TRAINING_ROWS = "a training set of cv has no rows of positive weight"
 REPORTED = Scoring("r2")  # as scikit-learn's `best_score_` is, on folds
 
 
@@ -48,10 +49,14 @@ class Round(NamedTuple):
             )
         return Round(labels, leave_each_out(len(labels)), dealing)
 
+    def labels_of(self, runs: Runs) -> list[Label]:
+        """Return the cells of a training or test set."""
+        return [self.labels[cell] for run in runs for cell in run]
+
     def rows(self, runs: Runs) -> Source:
         """Return the rows of a training or test set."""
         assert self.dealing
-        return Subset(self.dealing, (self.labels[cell] for run in runs for cell in run))
+        return Subset(self.dealing, self.labels_of(runs))
 
 
 def k_fold(folds: Folds, grid: Grid, dealing: Dealing | None = None) -> FittedModel:
@@ -81,7 +86,7 @@ def on_moments(rounds: Iterable[tuple[Folds, Round]], grid: Grid) -> FittedModel
             cost = 0 if grid.scoring.needs_rows else _threaded_cost(folds.terms, grid)
             errors += threads.in_parallel(judge, [each for each in sets if each[1].n_rows], cost)
     assert total
-    (degree, objective), search = grid.choose(alphas, _require_some(errors), REPORTED)
+    (degree, objective), search = grid.choose(alphas, errors, REPORTED)
     return dataclasses.replace(from_moments(total.at_degree(degree), objective), search=search)
 
 
@@ -145,7 +150,7 @@ def _errors_of_moments(
 ) -> list[Errors]:
     train, test, split = sets
     if not train.n_rows:
-        raise DataError("a training set of cv has no rows of positive weight")
+        raise DataError(NO_TRAINING_ROWS)
     errors = []
     for (degree, objective), row_alphas in zip(grid.rows, alphas, strict=True):
         fitted = train.at_degree(degree)
@@ -180,9 +185,3 @@ def _threaded_cost(terms: Terms, grid: Grid) -> float:
     are_threaded = size <= tuning.BLAS_SERIAL_COLUMNS or bool(grid.l1_ratios)
     are_threaded |= terms.n_coef - terms.n_dense > tuning.MOST_SPECTRUM_TERMS
     return size**3 if are_threaded and size >= tuning.LEAST_THREADED_FOLD else 0
-
-
-def _require_some(errors: list[list[Errors]]) -> list[list[Errors]]:
-    if not errors:
-        raise DataError("no test set of cv has a row of positive weight")
-    return errors

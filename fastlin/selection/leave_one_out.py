@@ -11,11 +11,11 @@ import numpy as np
 from fastlin.errors import DataError, listing
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
-from fastlin.model.fitted import FittedModel
+from fastlin.model.fitted import FittedModel, Search
 from fastlin.model.objective import Objective
 from fastlin.model.predictor import LinearPredictor
 from fastlin.runtime import blas
-from fastlin.selection.grid import Grid
+from fastlin.selection.grid import Candidate, Grid
 from fastlin.selection.scoring import Errors, Scoring, Tally, tally
 from fastlin.solvers import normal
 from fastlin.solvers.equations import NormalEquations
@@ -59,24 +59,30 @@ def leave_one_out(source: Source, gram: Gram, grid: Grid) -> FittedModel:
                 row_cells = len(fits.basis) + len(fits.predictor.coef)
                 empty.append(Tally.empty(fits, scoring, row_cells, fits.predictor.target_shift))
                 cells.append((row, chosen))
-        tallies = tally(source, empty)
-    parts: list[list[tuple[Errors, Ints]]] = [[] for _ in grid.rows]
-    fourth = np.empty(alphas.shape)
-    for each, (row, chosen) in zip(tallies, cells, strict=True):
-        parts[row].append((each.errors(), chosen))
-        fourth[row, chosen] = each.fourth / gram.weight
-    best, search = grid.choose(alphas, [list(map(Errors.joined, parts))], Scoring())
-    search = search._replace(
-        mse_std=np.sqrt(np.maximum(fourth - search.mse**2, 0.0)), fold_mse=None
-    )
-    if not scoring.scorer:  # scikit-learn divides by the rows, not by their weight
-        search = search._replace(best_score=search.best_score * (gram.weight / gram.n_rows))
-    if scoring.stores_rows:
-        row = grid.degrees.index(best.degree)
-        own = [(each, chosen) for each, (k, chosen) in zip(tallies, cells, strict=True) if k == row]
-        search = search._replace(row_errors=_row_errors(own, scoring))
+        found = [(*cell, each) for cell, each in zip(cells, tally(source, empty), strict=True)]
+    best, search = choose(grid, alphas, found)
     model = normal.solve(gram.at_degree(best.degree), best.objective)
     return dataclasses.replace(model, search=search)
+
+
+def choose(
+    grid: Grid, alphas: Floats, found: list[tuple[int, Ints, Tally]]
+) -> tuple[Candidate, Search]:
+    """Return the best candidate, given tallies with their row and columns of the grid."""
+    parts: list[list[tuple[Errors, Ints]]] = [[] for _ in grid.rows]
+    fourth = np.empty(alphas.shape)
+    for row, chosen, each in found:
+        parts[row].append((each.errors(), chosen))
+        fourth[row, chosen] = each.fourth / each.targets.weight
+    best, search = grid.choose(alphas, [list(map(Errors.joined, parts))], Scoring())
+    spread = np.sqrt(np.maximum(fourth - search.mse**2, 0.0))
+    search = search._replace(mse_std=spread, fold_mse=None)
+    if not grid.scoring.scorer:  # scikit-learn divides by the rows, not by their weight
+        search = search._replace(best_score=search.best_score * each.targets.weight / each.n_rows)
+    if grid.scoring.stores_rows:
+        own = [(each, chosen) for row, chosen, each in found if grid.degrees[row] == best.degree]
+        search = search._replace(row_errors=_row_errors(own, grid.scoring))
+    return best, search
 
 
 def _row_errors(tallies: list[tuple[Tally, Ints]], scoring: Scoring) -> Floats:

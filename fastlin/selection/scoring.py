@@ -127,6 +127,7 @@ class Tally(NamedTuple):
     targets: MeanVariance
     sums: Any = 0.0  # weighted: of the squared residuals, the residuals and the losses
     fourth: Any = 0.0  # of the square of each row's mean over the targets of the first
+    n_rows: int = 0
     kept: tuple[Rows, ...] = ()
 
     @staticmethod
@@ -151,6 +152,7 @@ class Tally(NamedTuple):
             targets=self.targets.merge(other.targets),
             sums=self.sums + other.sums,
             fourth=self.fourth + other.fourth,
+            n_rows=self.n_rows + other.n_rows,
             kept=kept,
         )
 
@@ -181,6 +183,7 @@ class Tally(NamedTuple):
             targets=mean_variance.of_targets(rows, self.target_shift),
             sums=sums,
             fourth=weights @ row_mse**2,
+            n_rows=int(np.count_nonzero(weights)),
             kept=(Rows(residuals, rows.targets(), weights),) if is_kept else (),
         )
 

@@ -100,8 +100,10 @@ def path(
         for spectrum, chosen in spectra(NormalEquations(gram, objective), alphas):
             yield spectrum.solve(alphas[chosen], refine), chosen
         return
+    equations = None
     for k, alpha in enumerate(alphas.tolist()):
-        equations = NormalEquations.at(gram, objective, alpha)
+        if not equations or gram.terms.has_many_levels:
+            equations = NormalEquations.at(gram, objective, alpha)
         yield (
             equations.solve(equations.factor(alpha), np.arange(gram.terms.n_targets)),
             np.array([k]),
@@ -119,7 +121,12 @@ def default_alphas(gram: Gram, objective: Objective) -> Floats:
     steepest = trace and Spectrum(NormalEquations(gram, objective), 0.0).steepest
     if not steepest:
         return np.geomspace(1e-3, 1e3, N_ALPHAS)
-    return np.geomspace(min(1 / steepest, trace) * 1e-6, trace * 100, N_ALPHAS)
+    return spanning(min(1 / steepest, trace), trace)
+
+
+def spanning(least_eigenvalue: float, trace: float) -> Floats:
+    """Return the default alphas of a spectrum."""
+    return np.geomspace(least_eigenvalue * 1e-6, trace * 100, N_ALPHAS)
 
 
 def effective_df(gram: Gram, objective: Objective, alpha: float) -> float:
@@ -144,5 +151,6 @@ def require_no_effects(terms: Terms) -> None:
 
 def _has_spectrum(terms: Terms, n_alphas: int) -> bool:
     """Tell whether a decomposition is cheaper than a solve for each alpha."""
-    is_affordable = terms.n_coef <= tuning.MOST_SPECTRUM_TERMS and n_alphas > tuning.FEW_ALPHAS
-    return is_affordable or not terms.has_many_levels
+    if terms.has_many_levels:
+        return terms.n_coef <= tuning.MOST_SPECTRUM_TERMS and n_alphas > tuning.FEW_ALPHAS
+    return n_alphas >= N_ALPHAS or tuning.repays_spectrum(terms.n_coef, terms.n_targets, n_alphas)

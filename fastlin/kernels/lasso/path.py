@@ -7,6 +7,7 @@ active-set method would, that takes over.
 import numpy as np
 
 from fastlin.kernels import tuning
+from fastlin.kernels.hashing import below
 from fastlin.kernels.jit import OutStack, Vector, inline, kernel
 from fastlin.kernels.lasso import active_set
 from fastlin.kernels.lasso.problem import (
@@ -68,13 +69,21 @@ def follow(
 
 @inline
 def _sweep(problem: Problem, iterate: Iterate, l1: float, l2: float) -> tuple[bool, int, int]:
-    """Minimise over each term in turn. Tell if that was enough, and count changes and non-zeros."""
+    """Minimise over each term. Tell if that was enough, and count the changes and non-zeros.
+
+    The order is shuffled, as a fixed one is many times slower on columns that share a component.
+    """
     iterate.counts[N_ITERATIONS] += 1
     coef = iterate.coef[0, 0]
     correlations = iterate.correlations[0, 0]
     largest_change = 0.0
     n_changed = 0
-    for term in range(len(coef)):
+    for k in range(len(coef)):
+        other = below(iterate.counts[N_ITERATIONS] * len(coef) + k, k + 1)
+        iterate.order[k] = iterate.order[other]
+        iterate.order[other] = k
+    for k in range(len(coef)):
+        term = iterate.order[k]
         norm = problem.norms[term]
         scale = problem.scale[term]
         free = correlations[term] + norm * norm * coef[term]

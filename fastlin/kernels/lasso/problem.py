@@ -33,6 +33,7 @@ class Iterate(NamedTuple):
     signs: OutVector  # of the active terms, and 0 for the others
     is_barred: OutIndices  # for terms that would only add noise to this active set
     active: OutIndices  # in the factor's order
+    order: OutIndices  # of a sweep
     factor: OutStack  # `U` above the diagonal, `D` on it and `U.T` below it, of `U.T @ D @ U`
     work: OutStack  # two rows
     counts: OutIndices

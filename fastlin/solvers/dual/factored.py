@@ -10,8 +10,6 @@ from fastlin.linalg.projection import project_out
 from fastlin.model.fitted import FittedModel
 from fastlin.solvers.dual.problem import Dual
 from fastlin.solvers.normal import warn_rank
-from fastlin.stats.gram import require_room
-from fastlin.stats.products import add_products
 
 LEAST_EIGENVALUE = 1e-4  # of the penalised kernel, for the fast tile to be enough
 WIDEST_SCALES = 1e6  # beyond this ratio, large columns can hide small ones in Z Z'
@@ -27,11 +25,11 @@ def solve(problem: Dual) -> FittedModel | None:
     has_wide_scales = sizes.max() > WIDEST_SCALES * sizes[sizes > 0].min()
     # Sparse rows often repeat, and finding their rank would then cost more than the fit.
     needs_rank = not problem.chunk.sparse or not least_alpha or has_wide_scales
-    kernel = _kernel(problem, Precision.FAST)
+    kernel = problem.centring.of_kernel(problem.kernel(Precision.FAST))
     precise = Cholesky(kernel, rows, np.full(n_rows, least_alpha)).least < LEAST_EIGENVALUE
     precise = precise or (needs_rank and Cholesky(kernel, rows).least < REFINABLE)
     if precise:
-        kernel = _kernel(problem, Precision.PRECISE)
+        kernel = problem.centring.of_kernel(problem.kernel(Precision.PRECISE))
     rank = None
     if needs_rank:
         noise = np.median(problem.chunk.epsilon * problem.sizes(0.0)) * np.sqrt(len(sizes))
@@ -50,17 +48,6 @@ def solve(problem: Dual) -> FittedModel | None:
     residuals = y - dual @ kernel
     rss = residuals.dots(residuals).hi[:, 0]
     return problem.model(problem.primal(dual, precise), rss, rank=rank)
-
-
-def _kernel(problem: Dual, precision: Precision) -> DD:
-    """Return the centred `Z Z'`, from the Gram kernel on the transpose."""
-    terms = problem.row_terms
-    require_room(terms)
-    total = None
-    for chunk in problem.transposed():
-        total, _ = add_products(chunk, terms, np.zeros(problem.n_rows), precision, total)
-    assert total
-    return problem.centring.of_kernel(total.xtx[1:, 1:])
 
 
 def _is_nearly_singular(factor: Factorisation) -> bool:

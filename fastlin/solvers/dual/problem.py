@@ -11,6 +11,7 @@ from fastlin.design.terms import NO_TERMS, Terms
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.linalg.sparse import CSR
+from fastlin.kernels.tiles import Precision
 from fastlin.linalg.double_double import DD
 from fastlin.linalg.sparse import NO_VALUES, Sparse
 from fastlin.linalg.tables import as_lanes, new_table
@@ -24,7 +25,9 @@ from fastlin.sources.schema import Schema, default_names
 from fastlin.sources.source import require_rows
 from fastlin.sources.sparse import SparseFeatures
 from fastlin.stats import mean_variance
+from fastlin.stats.gram import require_room
 from fastlin.stats.mean_variance import MeanVariance, choose_shift
+from fastlin.stats.products import add_products
 
 
 def pose(chunks: list[Chunk], objective: Objective) -> "Dual | None":
@@ -71,6 +74,7 @@ class Dual:
         self.centring = _Centring(chunk.weights(), objective.fit_intercept)
         self.y = self.centring.of_rows(DD.of(chunk.targets().T) - self.shift[self.targets, None])
         self.row_terms = Terms(Schema(default_names("x", self.n_rows), targets=()), TermSpec())
+        self._kernels: dict[Precision, DD] = {}
 
     def model(
         self, coef: Floats, rss: Floats, rank: int | None = None, n_iter: int | None = None
@@ -121,6 +125,18 @@ class Dual:
             yield Chunk(
                 schema=self.row_terms.schema, X=X, sparse=sparse, length=length, rows=range(length)
             )
+
+    def kernel(self, precision: Precision) -> DD:
+        """Return `Z Z'`, from the Gram kernel on the transpose."""
+        if precision not in self._kernels:
+            terms = self.row_terms
+            require_room(terms)
+            total = None
+            for chunk in self.transposed():
+                total, _ = add_products(chunk, terms, np.zeros(self.n_rows), precision, total)
+            assert total
+            self._kernels[precision] = total.xtx[1:, 1:]
+        return self._kernels[precision]
 
     def primal(self, dual: DD, precise: bool) -> Floats:
         """Return the coefficients of the shifted terms."""

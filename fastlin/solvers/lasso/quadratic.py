@@ -121,6 +121,7 @@ class Quadratic:
             signs=np.zeros(n),
             is_barred=np.zeros(n, np.int64),
             active=np.empty(n, np.int64),
+            order=np.empty(n, np.int64),
             factor=np.empty((2, n, n)),
             work=np.empty((2, 2, n)),
             counts=np.zeros(2, np.int64),
