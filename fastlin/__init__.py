@@ -10,6 +10,8 @@ from fastlin.estimators.lasso import ElasticNet, Lasso
 from fastlin.estimators.lasso_cv import ElasticNetCV, LassoCV
 from fastlin.estimators.ridge_cv import RidgeCV
 from fastlin.loading import CLASSES, load
+from fastlin.many.groups import GroupFits, fit_groups
+from fastlin.many.rolling import RollingFits, fit_rolling
 from fastlin.metrics import r2_score
 from fastlin.moments import Moments, ridge_path
 from fastlin.sources.scan import scan
@@ -21,6 +23,7 @@ __all__ = [
     "ElasticNet",
     "ElasticNetCV",
     "GDRegressor",
+    "GroupFits",
     "Lasso",
     "LassoCV",
     "LinearRegression",
@@ -29,6 +32,9 @@ __all__ = [
     "RankWarning",
     "Ridge",
     "RidgeCV",
+    "RollingFits",
+    "fit_groups",
+    "fit_rolling",
     "load",
     "r2_score",
     "ridge_path",

@@ -20,7 +20,7 @@ MODULES = [
 ]
 LAYERS = (
     "errors kernels runtime linalg sources typing design stats model solvers selection inference "
-    "storage parameters requests metrics moments estimators loading fastlin plot cli __main__"
+    "storage parameters requests metrics moments many estimators loading fastlin plot cli __main__"
 )
 
 

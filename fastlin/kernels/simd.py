@@ -99,6 +99,15 @@ class Value:
         single = Value(self.builder, self.builder.insert_element(empty, self.ir, I32(0)))
         return single.shuffle(single, [0] * lanes)
 
+    @staticmethod
+    def of_lanes(numbers: Sequence[Value]) -> Value:
+        """Return a vector of some numbers."""
+        builder = numbers[0].builder
+        vector = ir.VectorType(numbers[0].ir.type, len(numbers))(ir.Undefined)
+        for lane, number in enumerate(numbers):
+            vector = builder.insert_element(vector, number.ir, I32(lane))
+        return Value(builder, vector)
+
     def widened(self) -> Value:
         """Return an integer as one of 64 bits."""
         return Value(self.builder, self.builder.sext(self.ir, I64))

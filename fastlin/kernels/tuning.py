@@ -104,6 +104,14 @@ ROUGH_READS = 3  # that follow the rough moments, as a rule
 ENTRY_CELLS = 3  # dense values that cost as much as one sparse entry
 FEW_TARGETS = 8  # whose reads cost little more than those of one
 
+# Many fits at once.
+STRETCH_ROWS = 2048  # that one lane walks. Float64 sums of more would often need redoing
+HALF_LIVES = 3  # between moves of a decaying window's shift, which must follow its mean
+SUFFIX_CELLS = 1 << 15  # of the sums that await a window's start, within L2,
+LEAST_SUFFIXES = 16  # unless so few would need too many checkpoints
+SORTED_CELLS = 1 << 20  # of the rows that are sorted by group at a time, within L3,
+ROWS_PER_GROUP = 16  # unless each group would then have fewer than this, for its visit to its sums
+
 # The lasso.
 COORDINATE_COST = 25  # of visiting a term in a sweep,
 UPDATE_COST = 0.5  # of each correlation that its change moves,
@@ -171,6 +179,16 @@ def repays_spectrum(n_terms: int, n_targets: int, n_alphas: int) -> bool:
     """Tell whether one eigendecomposition costs less than a factor and solves for each alpha."""
     each = 3 * CHECK_OVERHEAD + 2 * check_cost(n_terms) + n_targets * refinement_cost(n_terms, 2)
     return 6 * CHECK_OVERHEAD + n_terms**2 * (0.7 * n_terms + 60) < n_alphas * each
+
+
+def small_fit_cost(size: int) -> float:
+    """Estimate one lane's factor and inverse, for so many terms and the target."""
+    return size**2 * (size / 20 + 2) + 50
+
+
+def small_sum_cost(size: int) -> float:
+    """Estimate adding one row to one lane's sums, in double-double."""
+    return size**2 / 2 + 20
 
 
 def sum_row_cost(n_terms: float) -> float:

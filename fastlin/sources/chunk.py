@@ -194,7 +194,7 @@ class Chunk:
         column = 0
         for part in parts:
             if part.dtype.kind in "iu" and part.itemsize == 8:
-                values[:, column : column + width(part)] += _rounding_error(part)
+                values[:, column : column + width(part)] += rounding_error(part)
             column += width(part)
         return values
 
@@ -290,7 +290,7 @@ def _bad_value(cell: str, value: float) -> DataError:
     return DataError(f"{cell}: a weight cannot be negative ({value})")
 
 
-def _rounding_error(integers: Array) -> Floats:
+def rounding_error(integers: Array) -> Floats:
     """Return what 64-bit integers lose in becoming float64."""
     low = integers % 2048  # the rest has at most 53 bits
     return ((integers - low).astype(np.float64) - integers.astype(np.float64)) + low

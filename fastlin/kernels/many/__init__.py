@@ -1,0 +1,1 @@
+"""Many small fits at once, with one fit in each SIMD lane."""
