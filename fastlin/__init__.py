@@ -42,7 +42,7 @@ __all__ = [
 ]
 
 # A pickle then names the public path, so the code is free to move.
-for _public in CLASSES.values():
+for _public in (*CLASSES.values(), GroupFits, RollingFits):
     _public.__module__ = __name__
 
 

@@ -5,15 +5,21 @@ Data is binned as it streams, so a picture of 100 million rows is as readable as
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from fastlin import parameters
+from fastlin.errors import listing
 from fastlin.estimators.cross_validated import CrossValidated
 from fastlin.estimators.exact import ExactRegressor
 from fastlin.estimators.gd import GDRegressor
 from fastlin.estimators.regressor import Regressor
+from fastlin.inference.classical import critical_value
 from fastlin.kernels.jit import Floats
+from fastlin.kernels.many.rolling import effective_rows
+from fastlin.many.rolling import RollingFits
 from fastlin.runtime.settings import Settings
 from fastlin.solvers.lasso import fit as lasso
 from fastlin.solvers.lasso.data import OfMoments
@@ -32,6 +38,7 @@ except ImportError as error:
 
 LINE = "C3"
 LEGEND_ENTRIES = 10
+MOST_POINTS = 5000  # of a line, which is more than its pixels
 MOST_PATHS = 1000  # the smaller ones would only blacken the axis
 
 
@@ -184,6 +191,62 @@ def cv(model: CrossValidated, *, ax: Axes | None = None) -> Axes:
     ax.plot(*best, "k*", markersize=10, label=f"best: {labels[row]}, {of_alpha}")
     ax.set(xscale="log", yscale="log" if 0 < 10 * np.nanmin(mse) < np.nanmax(mse) else "linear")
     ax.legend(fontsize="small")
+    return ax
+
+
+def rolling(
+    fits: RollingFits,
+    *,
+    key: Any = None,
+    terms: Sequence[str] | None = None,
+    x: Values | None = None,
+    level: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw rolling coefficients with their confidence intervals.
+
+    Parameters
+    ----------
+    fits : RollingFits
+    key : optional
+        The group to draw, if there are several.
+    terms : list of str, optional
+        By default the first ten, without the "intercept".
+    x : array-like, optional
+        Each input row's place on the axis, such as its date.
+    level : float
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> fits = fastlin.fit_rolling([[0], [1], [2], [3]], [0, 1, 4, 9], window=3)
+    >>> fastlin.plot.rolling(fits).get_ylabel()
+    'coefficient'
+    """
+    _require(fits, RollingFits, "rolling")
+    names = ["intercept", *fits.term_names]
+    terms = [terms] if isinstance(terms, str) else terms or fits.term_names[:LEGEND_ENTRIES]
+    if unknown := [name for name in terms if name not in names]:
+        raise ValueError(f"there is no term {listing(unknown)}. The terms are {listing(names)}")
+    places = np.arange(len(fits)) if x is None else np.asarray(x)
+    if len(places) != len(fits):
+        raise ValueError(f"x has {len(places):,} values, but there are {len(fits):,} rows")
+    rows = fits._rows_of(key)
+    rows = rows[fits.n_samples[rows] > 0]
+    rows = rows[:: 1 + len(rows) // MOST_POINTS]
+    n = fits.n_samples[rows]
+    n = effective_rows(fits._decay, fits._decay**n) if fits._decay < 1 else n
+    n_unknowns = np.count_nonzero(~np.isnan(fits.stderr[rows]), axis=1)
+    widths = critical_value(parameters.level(level), n - n_unknowns)[:, None] * fits.stderr[rows]
+    coefs = np.column_stack([fits.intercept[rows], fits.coef[rows]])
+    places = places[rows]
+    ax = _axes(ax, "row" if x is None else "", "coefficient")
+    lines = []
+    for j in map(names.index, terms):
+        lines += ax.plot(places, coefs[:, j])
+        bounds = coefs[:, j] - widths[:, j], coefs[:, j] + widths[:, j]
+        ax.fill_between(places, *bounds, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
+    plt.setp(ax.legend(lines, terms, fontsize="small").get_texts(), parse_math=False)
     return ax
 
 

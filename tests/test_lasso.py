@@ -1,6 +1,7 @@
 """The lasso, the elastic net and non-negative fits reach their exact optimum, from any source."""
 
 import io
+import json
 import pickle
 
 import dask.array as da
@@ -17,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import fastlin
+from fastlin.cli import main
 from fastlin.runtime import memory
 from tests import reference
 from tests.reference import assert_fit
@@ -267,3 +269,18 @@ def test_one_column_of_targets_is_flat_as_in_scikit_learn(data):
         (500,),
         (1,),
     )
+
+
+def test_command(data, tmp_path, capsys):
+    X, y = data
+    pd.DataFrame(X, columns=list("abcd")).assign(y=y).to_parquet(file := tmp_path / "rows.parquet")
+    command = ["fit", str(file), "-t", "y", "--json"]
+    for options, model in [
+        ("--l1-ratio 1 --alpha 0.6", fastlin.Lasso(0.6)),
+        ("--l1-ratio 0.5 1 --cv 4", fastlin.ElasticNetCV(l1_ratio=[0.5, 1], cv=4)),
+        ("--positive", fastlin.LinearRegression(positive=True)),
+    ]:
+        assert main([*command, *options.split()]) == 0
+        printed = json.loads(capsys.readouterr().out)
+        np.testing.assert_allclose(list(printed["coefficients"].values()), model.fit(X, y).coef_)
+    assert main([*command, "--l1-ratio", "1"]) == 1

@@ -1,5 +1,6 @@
 """Each group and each window gets the fit that its own rows would, by exact arithmetic."""
 
+import io
 import pickle
 
 import dask.dataframe as dd
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from sklearn.preprocessing import PolynomialFeatures
 
 import fastlin
+from fastlin.cli import main
 from fastlin.kernels import tuning
 from fastlin.runtime import memory
 from tests import reference
@@ -210,6 +212,20 @@ def test_every_source_gives_one_answer(panel, tmp_path, by):
         assert found.drop(clean.index).forecast.isna().all()
 
 
+def test_a_stream_that_reuses_its_arrays_and_changes_its_types(data):
+    X, y = data
+    X = X.round()
+
+    def chunks():
+        reused = np.empty((100, 4))
+        for k, rows in enumerate(np.split(np.arange(500), 5)):
+            reused[:] = X[rows]
+            yield (reused.astype(int), y[rows], np.ones(100)) if k == 2 else (reused, y[rows])
+
+    found = fastlin.fit_rolling(fastlin.scan(chunks()), window=150)
+    np.testing.assert_allclose(found.coef, fastlin.fit_rolling(X, y, 150).coef)
+
+
 def test_many_groups_on_threads(rng):
     labels = rng.zipf(1.3, 300_000) % 50_000
     X = rng.normal(size=(300_000, 2)) * (rng.random((300_000, 2)) < 0.9)
@@ -254,3 +270,45 @@ def test_bad_data(data, monkeypatch):
     monkeypatch.setattr(memory, "capacity", lambda: 1 << 30)
     with pytest.raises(fastlin.DataError, match="100,000,000 fits of 4 terms need"):
         fastlin.fit_rolling(np.broadcast_to(X[0], (10**8, 4)), np.broadcast_to(1.0, 10**8))
+
+
+def test_command(panel, tmp_path, capfd):
+    panel["date"] = pd.date_range("2020-01-01", periods=3000).astype(str)
+    panel["shop"] = panel.shop.replace({"east": "=east"})
+    panel.drop(columns=["till", "w"]).to_csv(tmp_path / "panel.csv", index=False)
+    scan = fastlin.scan(panel, "y", ["a", "b"], missing="drop")
+    command = ["fit", str(tmp_path / "panel.csv"), "-t", "y", "--missing", "drop", "--by", "shop"]
+    assert main([*command, "--exclude", "date"]) == 0
+    written = pd.read_csv(io.StringIO(capfd.readouterr().out))
+    assert written.shop.tolist() == ["'=east", "north", "south"]
+    np.testing.assert_allclose(written.b, fastlin.fit_groups(scan, by="shop").coef[:, 1])
+    output = tmp_path / "betas.parquet"
+    assert main([*command, "--window", "30", "--keep", "date", "-o", str(output)]) == 0
+    written = pd.read_parquet(output)
+    assert written.date.astype(str).tolist() == panel.date.tolist()
+    np.testing.assert_allclose(
+        written.forecast, fastlin.fit_rolling(scan, window=30, by="shop").forecast
+    )
+    for wrong in ["--cv", "5"], ["--keep", "date"], ["--window", "0"], ["-o", "model.npz"]:
+        assert main([*command, "--exclude", "date", *wrong]) == 1
+
+
+def test_plot(panel):
+    panel = panel.dropna().rename(columns={"a": "$a"})
+    fits = fastlin.fit_rolling(panel[["$a", "b"]], panel.y, 50, by=panel.shop)
+    ax = fastlin.plot.rolling(fits, key="north", terms=["b", "$a"], x=panel.index)
+    ax.figure.canvas.draw()
+    last = panel[panel.shop == "north"][-50:]
+    interval = sm.OLS(last.y, sm.add_constant(last[["$a", "b"]])).fit().conf_int().loc["b"]
+    corners = ax.collections[0].get_paths()[0].vertices
+    np.testing.assert_allclose(np.unique(corners[corners[:, 0] == last.index[-1], 1]), interval)
+    with pytest.raises(ValueError, match="one of the groups"):
+        fastlin.plot.rolling(fits)
+
+
+def test_pickles_name_only_the_public_class(panel):
+    scan = fastlin.scan(panel, "y", ["a", "b"], missing="drop")
+    for fits in fastlin.fit_groups(scan, by=["shop", "till"]), fastlin.fit_rolling(scan):
+        pickled = pickle.dumps(fits)
+        assert b"fastlin." not in pickled
+        pd.testing.assert_frame_equal(pickle.loads(pickled).to_frame(), fits.to_frame())

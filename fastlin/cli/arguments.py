@@ -16,6 +16,9 @@ EXAMPLES = {
   fastlin fit wine.csv --target quality --degree 1 2 --cv 5 --standardize --json
   fastlin fit panel.parquet --target wage --features tenure --absorb worker state:year \\
       --cluster firm
+  fastlin fit wine.csv --target quality --l1-ratio 1 --cv 5 --standardize
+  fastlin fit returns.parquet --target stock --features market --by ticker --window 252 \\
+      --keep date --output betas.parquet
 """,
     "predict": "  fastlin predict model.npz new.parquet --keep id --output predictions.parquet\n",
     "score": '  fastlin score model.npz flights.csv.gz --where "month = 12" --missing drop\n',
@@ -51,7 +54,7 @@ def make_parser() -> argparse.ArgumentParser:
     """Return the parser of every subcommand."""
     parser = _Parser(
         prog="fastlin",
-        description="Linear, ridge and polynomial regression on files of any size.",
+        description="Linear, ridge, lasso and polynomial regression on files of any size.",
         epilog="examples:\n" + "".join(EXAMPLES.values()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -90,7 +93,10 @@ def make_parser() -> argparse.ArgumentParser:
         "--alpha-per-target", action="store_true", help="let --cv choose a ridge for each target"
     )
     model.add_argument(
-        "--cv", type=_folds, metavar="K", help="choose alpha by K-fold cross-validation, or 'loo'"
+        "--cv",
+        type=_number_or_word,
+        metavar="K",
+        help="choose alpha by K-fold cross-validation, or 'loo'",
     )
     model.add_argument(
         "--degree",
@@ -136,7 +142,22 @@ def make_parser() -> argparse.ArgumentParser:
     model.add_argument(
         "--cluster", nargs="+", metavar="COLUMN", help="clustered standard errors, one- or two-way"
     )
-    fit.add_argument("--output", "-o", metavar="MODEL", help="save the model to this file")
+    many = fit.add_argument_group("many fits, which are written as a table")
+    many.add_argument("--by", nargs="+", metavar="COLUMN", help="fit each group of rows apart")
+    many.add_argument(
+        "--window",
+        type=_number_or_word,
+        metavar="ROWS",
+        help="fit each row's trailing window: of so many rows, or 'expanding'",
+    )
+    many.add_argument("--half-life", type=float, metavar="ROWS", help="or one whose weights decay")
+    many.add_argument("--min-rows", type=int, metavar="N", help="the fewest rows that get a fit")
+    many.add_argument(
+        "--keep", nargs="+", default=[], metavar="COLUMN", help="columns to write beside windows"
+    )
+    fit.add_argument(
+        "--output", "-o", help="save the model to this file, or the table to a .parquet or .csv one"
+    )
     fit.add_argument(
         "--moments",
         action=argparse.BooleanOptionalAction,
@@ -233,7 +254,7 @@ def _add_data_options(parser: argparse.ArgumentParser, fitting: bool) -> None:
     csv.add_argument("--sheet", help="of a workbook")
 
 
-def _folds(text: str) -> int | str:
+def _number_or_word(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
 
 

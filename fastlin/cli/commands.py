@@ -28,6 +28,8 @@ OF_THE_FIT = "level", "df", "df_model", "df_residual", "adjusted_r2", "residual_
 
 def fit(args: Namespace) -> None:
     """Fit a model, print its summary, and save it if asked."""
+    if args.by or args.window is not None or args.half_life is not None:
+        return _fit_many(args)
     model = estimator(args)
     data = _scan(args)
     if args.cluster:
@@ -63,13 +65,10 @@ def fit(args: Namespace) -> None:
 
 def predict(args: Namespace) -> None:
     """Stream predictions to Parquet or CSV."""
-    from fastlin.cli.output import write_batches
+    from fastlin.cli.output import format_of, write_batches
     from fastlin.model.frames import Frames
 
-    name = public(args.output or "-.csv")
-    suffix = Path(name).suffix.lower()
-    if suffix not in (".csv", ".parquet"):
-        raise ValueError(f"{name}: the output's name must end in .csv or .parquet")
+    suffix = format_of(args.output)
     model = _load(args)
     data = _scan(args)
     frames = Frames(model._model.terms.schema.targets, args.keep)
@@ -81,6 +80,17 @@ def score(args: Namespace) -> None:
     """Print R² on the files."""
     r2 = _load(args).score(_scan(args))
     print(json.dumps({"r2": r2}) if args.json else f"R² {r2:.10f}")
+
+
+def _fit_many(args: Namespace) -> None:
+    from fastlin.cli import many
+    from fastlin.cli.output import format_of, write_batches
+
+    suffix = format_of(args.output)
+    many.require_agreement(args)
+    table = many.table_of_fits(args, _scan(args))
+    with replacing(args.output or sys.stdout.buffer, _storage_options(args)) as file:
+        write_batches(iter(table.to_batches(many.BATCH_ROWS)), table.schema, file, suffix)
 
 
 def _scan(args: Namespace) -> Scan:

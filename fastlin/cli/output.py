@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -9,10 +10,20 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from fastlin.runtime.urls import public
 from fastlin.sources.columns.column import is_text
 
 _LIKE_A_FORMULA = r"^\s*[-+=@]|^[\t\r]"
 _NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+
+
+def format_of(output: str | None) -> str:
+    """Return the suffix that tells how to write a table. Standard output gets CSV."""
+    name = public(output or "-.csv")
+    suffix = Path(name).suffix.lower()
+    if suffix not in (".csv", ".parquet"):
+        raise ValueError(f"{name}: the output's name must end in .csv or .parquet")
+    return suffix
 
 
 def write_batches(

@@ -13,6 +13,7 @@ import numpy as np
 
 from fastlin.design.dictionary import Dictionary
 from fastlin.errors import DataError, listing
+from fastlin.kernels import tuning
 from fastlin.kernels.jit import Codes, Ints
 from fastlin.kernels.labels import ABSENT
 from fastlin.sources.chunk import Array, Encoded
@@ -90,6 +91,14 @@ class Levels:
         self, column: Encoded, rows: Rows, name: str, out: Codes | None = None
     ) -> tuple[Levels, Codes]:
         """Return the levels once some rows of a column have been seen, and every row's code."""
+        n_labels = len(column.labels)
+        if not len(self) and column.indices is None and n_labels > 8 * tuning.SERIAL_LABELS:
+            # Only one thread can insert, but all can find the repeats of the first rows' levels.
+            is_early = np.zeros(n_labels, bool)
+            is_early[: tuning.SERIAL_LABELS] = True
+            if len(early := rows(is_early)):
+                first = Levels(self.dictionary.including(column.labels, early)[0], self.order)
+                return first.covering(column, rows, name, out)
         codes = self.find(column, out)
         absent = absent_rows(codes, rows)
         order = NO_LABELS if self.is_declared else merge_orders(self.order, column.order)

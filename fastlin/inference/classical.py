@@ -1,6 +1,7 @@
 """Inference from the moments alone."""
 
 import functools
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -228,7 +229,7 @@ def supports_inference(model: FittedModel) -> bool:
     return model.gram is not None and model.objective.penalty.is_zero and model.objective.is_ridge
 
 
-def critical_value(level: float, df: float) -> float:
+def critical_value(level: float, df: Any) -> Any:
     """Return the two-sided quantile of Student's t."""
     return -stdtrit(df, (1 - level) / 2)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,21 @@ from fastlin.design.terms import Terms
 from fastlin.errors import DataError
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Codes, Floats, Ints
+from fastlin.kernels.labels import ABSENT
 from fastlin.kernels.many import table as kernels
-from fastlin.kernels.many.solve import N_SAMPLES
 from fastlin.kernels.many.table import Table
+from fastlin.many.keys import Keys
 from fastlin.many.lanes import Lanes
 from fastlin.many.options import Options
 from fastlin.many.results import Fits
-from fastlin.many.rows import Keys, cut, rows_of, sorted_by
+from fastlin.many.rows import RowBuffer, cut, joined, sorted_by
 from fastlin.runtime import progress, threads
 from fastlin.runtime.settings import Settings
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.inputs import open_source
 from fastlin.sources.roles import Request
-from fastlin.sources.source import require_rows
+from fastlin.sources.source import Source, require_rows
+from fastlin.storage.terms import decode_terms, encode_terms
 from fastlin.typing import Data, Progress, Values
 
 
@@ -82,19 +85,15 @@ class GroupFits(Fits):
     def __init__(
         self, terms: Terms, keys: Keys, results: Floats, shift: Floats, shifted: Floats
     ) -> None:
-        super().__init__(terms.dense_names[1:], results)
+        super().__init__(terms.dense_names[1:], results, keys)
         self._terms = terms
-        self._keys = keys
         self._shift = shift
         self._shifted = shifted  # the coefficients of the shifted terms
 
     @property
     def keys(self) -> np.ndarray:
         """The sorted labels. For several columns, they are tuples."""
-        first, *others = self._labels().values()
-        if not others:
-            return first
-        return np.fromiter(zip(*(each.tolist() for each in (first, *others)), strict=True), object)
+        return self._keys.of(self._keys.in_order())
 
     def predict(self, X: Data, by: Values | str | list[str] | None = None) -> Floats:
         """Predict each row by its group's fit. A group that has no fit gives NaN.
@@ -104,45 +103,45 @@ class GroupFits(Fits):
         terms = self._terms
         request = Request(terms.schema, fitting=False, target=False, owner="fit_groups")
         source = open_source(
-            X, None, None, request, list(self._keys.factor.columns) if by is None else by
+            X, None, None, request, self._keys.factor.columns if by is None else by
         )
-        places = np.append(self._keys.in_order().argsort(), -1)
+        places = np.append(self._keys.in_order().argsort(), ABSENT)
 
-        def of_source(rows: Any) -> Floats:
-            return np.concatenate([np.empty(0), *(self._predict(chunk, places) for chunk in rows)])[
-                :, None
-            ]
+        def predict_all(rows: Source) -> Floats:
+            parts = [self._predict(chunk, places) for chunk in rows]
+            return np.concatenate([np.empty(0), *parts])[:, None]
 
-        if by is None or isinstance(by, str):
-            return source.map_rows(of_source, terms.schema)
-        return of_source(source)[:, 0]
+        return source.map_rows(predict_all, dataclasses.replace(terms.schema, flat=True))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_terms": encode_terms(self._terms)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"_terms": decode_terms(state["_terms"])})
 
     def _predict(self, chunk: Chunk, places: Ints) -> Floats:
         terms = self._terms
-        if len(chunk.groups) != len(self._keys.factor.columns):
+        if len(chunk.groups) != (n_columns := len(self._keys.factor.columns)):
             raise DataError(
-                f"by must have {len(self._keys.factor.columns)} column(s), as in the fit"
+                f"by must give {n_columns} column(s) of labels, as in the fit. "
+                "On Dask, they must be columns of X"
             )
         fits = places[self._keys.find(chunk)]
         predicted = np.full(chunk.length, np.nan)
         for segment in chunk.segments(1 + tuning.TEMPORARY_CELLS // terms.n_dense):
-            values, low, _ = rows_of(segment, terms)
+            values, low, _ = RowBuffer(terms).append(segment).rows
             own = segment.in_use(fits)
+            inputs = values - self._shift.take(own, axis=0) + (low if len(low) else 0.0)
             z = np.ones((terms.n_dense, len(values)))
-            z[1 : 1 + terms.n_numeric] = (
-                values - self._shift[own, :-1] + (low if len(low) else 0)
-            ).T
+            z[1 : 1 + terms.n_numeric] = inputs[:, : terms.n_numeric].T
             for term, left, right in terms.tables.products:
                 z[term] = z[left] * z[right]
-            predicted[segment.index] = np.einsum("jr,rj->r", z, self._shifted[own])
-        predicted[fits < 0] = np.nan
+            predicted[segment.index] = np.einsum("jr,rj->r", z, self._shifted.take(own, axis=0))
+        predicted[fits == ABSENT] = np.nan
         return predicted
 
-    def _labels(self) -> dict[str, Any]:
-        return self._keys.labels(self._keys.in_order())
-
     def _columns(self) -> list[tuple[str, Any]]:
-        return [*self._labels().items(), *super()._columns()]
+        return [*self._keys.labels(self._keys.in_order()).items(), *super()._columns()]
 
 
 class _GroupSums:
@@ -152,30 +151,33 @@ class _GroupSums:
         self.lanes = lanes
         self.keys = Keys()
         self.table = lanes.table(0)
+        self.waiting = RowBuffer(lanes.terms)  # until they are enough to be worth sorting
+        self.waiting_codes: list[Codes] = []
         self.epsilon = np.zeros(lanes.terms.n_numeric)
         self.n_rows = 0
         self.n_dropped = 0
 
     def update(self, chunk: Chunk) -> _GroupSums:
-        lanes = self.lanes
+        terms = self.lanes.terms
         self.keys, codes = self.keys.covering(chunk)
-        self._grow()
         self.epsilon = np.maximum(self.epsilon, chunk.epsilon)
         self.n_dropped += chunk.n_dropped
-        n_groups = self.keys.n_groups
-        room = None
-        length = max(tuning.SORTED_CELLS // lanes.terms.n_inputs, tuning.ROWS_PER_GROUP * n_groups)
-        for segment in chunk.with_weight().segments(length):
-            rows = rows_of(segment, lanes.terms, room)
-            room = rows.values.ravel()
-            order, starts = sorted_by(segment.in_use(codes), n_groups)
-            runs = np.column_stack(cut(starts, tuning.STRETCH_ROWS))
-            lanes.add_runs(rows._replace(order=order), runs, self.table)
+        self._require_room()
+        per_group = tuning.ROWS_PER_TERM * self.lanes.size
+        enough = max(tuning.SORTED_CELLS // terms.n_inputs, per_group * self.keys.n_groups)
+        self.waiting.n_expected = 2 * enough if self.n_rows else min(enough, chunk.length)
+        for segment in chunk.with_weight().segments(enough):
+            self.waiting.append(segment)
+            self.waiting_codes.append(segment.in_use(codes))
             self.n_rows += len(segment.rows)
+            if self.waiting.n_rows >= enough:
+                self._add_waiting()
             progress.advance(len(segment.rows))
         return self
 
     def merge(self, other: _GroupSums) -> _GroupSums:
+        self._add_waiting()
+        other._add_waiting()
         merged = _GroupSums(self.lanes)
         merged.keys, codes = self.keys.merge(other.keys)
         merged.table = self.table
@@ -187,14 +189,26 @@ class _GroupSums:
         return merged
 
     def solved(self, options: Options) -> GroupFits:
+        self._add_waiting()
+        self.waiting = RowBuffer(self.lanes.terms)
         lanes = self.lanes
         entries = self.keys.in_order()
         results = np.empty((len(entries), lanes.n_results))
         shifted = np.empty((len(entries), lanes.terms.n_dense))
+        is_doubtful = np.empty(len(entries), np.uint8)
         model = options.model(self.epsilon, n_summed=0)
 
         def solve(places: Ints, is_precise: bool) -> None:
-            operands = lanes.layout, model, self.table, entries[places], places, results, shifted
+            operands = (
+                lanes.layout,
+                model,
+                self.table,
+                entries[places],
+                places,
+                results,
+                shifted,
+                is_doubtful,
+            )
 
             def task(slices: threads.Slices) -> None:
                 room = lanes.current(is_precise), lanes.room(is_precise)
@@ -206,22 +220,37 @@ class _GroupSums:
             )
 
         solve(np.arange(len(entries)), is_precise=False)
-        solve(np.flatnonzero(results[:, N_SAMPLES] == 0), is_precise=True)
+        solve(np.flatnonzero(is_doubtful), is_precise=True)
         return GroupFits(lanes.terms, self.keys, results, self.table.shift[entries], shifted)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._add_waiting()  # as no rows are to leave a worker
+        return vars(self) | {"waiting": RowBuffer(self.lanes.terms)}
+
+    def _add_waiting(self) -> None:
+        if not self.waiting_codes:
+            return
+        order, starts = sorted_by(joined(self.waiting_codes), self.keys.n_groups)
+        self._grow()
+        runs = np.column_stack(cut(starts, tuning.STRETCH_ROWS))
+        self.lanes.add_runs(self.waiting.rows._replace(order=order), runs, self.table)
+        self.waiting.n_rows = 0
+        self.waiting_codes = []
+
+    def _require_room(self) -> None:
+        lanes = self.lanes
+        n_cells = 4 * lanes.n_sums + 2 * tuning.ROWS_PER_TERM * lanes.size * lanes.terms.n_inputs
+        remedy = "Use fewer features, or fit some of the groups at a time"
+        lanes.require_room(self.keys.n_groups, n_cells, remedy)
 
     def _grow(self, copies: bool = False) -> None:
         """Make room for every group, and for later ones if they keep coming."""
-        lanes = self.lanes
         old = self.table
         n_groups = self.keys.n_groups
         if n_groups > len(old.n_rows) or copies:
-            n_cells = 2 * (2 * lanes.n_sums + lanes.n_results)
-            lanes.require_room(
-                n_groups, n_cells, "Use fewer features, or fit some groups at a time"
-            )
-            self.table = lanes.table(
-                n_groups if copies else max(n_groups, len(old.n_rows) * 3 // 2)
-            )
+            self._require_room()
+            size = n_groups if copies else max(n_groups, len(old.n_rows) * 3 // 2)
+            self.table = self.lanes.table(size)
             for new, kept in zip(self.table, old, strict=True):
                 new[: len(kept)] = kept[: len(new)]
 

@@ -71,7 +71,7 @@ class Lanes:
     def room(self, is_precise: bool) -> Room:
         """Return room to solve in."""
         n_dense = self.terms.n_dense
-        diagonal, noise, shifted, raw, norms = self.cells(5, n_dense)
+        diagonal, noise, shifted, raw, stderr = self.cells(5, n_dense)
         return Room(
             factor=self.cells(_triangle(self.size + BLOCK), is_precise=is_precise),
             penalty=self.cells(self.n_sums, is_precise=is_precise),
@@ -81,7 +81,7 @@ class Lanes:
             noise=noise,
             shifted=shifted,
             raw=raw,
-            norms=norms,
+            stderr=stderr,
             measures=self.cells(N_MEASURES),
         )
 
@@ -105,7 +105,7 @@ class Lanes:
         lengths = runs[:, RUN_STOP] - runs[:, RUN_START]
         cost = tuning.small_sum_cost(self.size)
         # Threads get equal work, but never share an entry.
-        work = (lengths + tuning.ROWS_PER_GROUP // 2).cumsum()
+        work = (lengths + tuning.VISIT_ROWS).cumsum()
         shares = np.linspace(0, work[-1], threads.worthwhile(work[-1] * cost) + 1)[:-1]
         edges = [*np.unique(entries.searchsorted(entries[work.searchsorted(shares)])), len(runs)]
         parts = [slice(*edges[k : k + 2]) for k in range(len(edges) - 1)]

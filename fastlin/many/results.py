@@ -10,6 +10,7 @@ import numpy as np
 from fastlin.errors import DataError, listing
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.many.solve import N_SAMPLES, R2
+from fastlin.many.keys import Keys
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,8 +24,9 @@ class Fits:
     term_names : list of str
     """
 
-    def __init__(self, term_names: list[str], results: Floats) -> None:
+    def __init__(self, term_names: list[str], results: Floats, keys: Keys) -> None:
         self.term_names = term_names
+        self._keys = keys
         self._results = results
 
     @property
@@ -63,6 +65,13 @@ class Fits:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self):,} fits of {listing(self.term_names, 6)}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return plain values, which name none of our classes."""
+        return vars(self) | {"_keys": self._keys.labels(np.arange(self._keys.n_groups))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _keys=Keys.of_labels(state["_keys"]))
 
     @property
     def _n_dense(self) -> int:

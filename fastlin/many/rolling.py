@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import math
 import numbers
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastlin import parameters
-from fastlin.errors import DataError, option
+from fastlin.errors import DataError, listing, option
 from fastlin.kernels.jit import Codes, Floats, Ints
+from fastlin.kernels.labels import ABSENT
 from fastlin.kernels.many.rolling import Output, Window
 from fastlin.kernels.many.solve import FORECAST, N_SAMPLES
-from fastlin.kernels.many.sums import Rows
 from fastlin.many import windows
+from fastlin.many.keys import Keys
 from fastlin.many.lanes import Lanes
 from fastlin.many.options import Options
 from fastlin.many.results import Fits
-from fastlin.many.rows import IN_TURN, NO_LOW_PARTS, Keys, rows_of, sorted_by
+from fastlin.many.rows import IN_TURN, RowBuffer, joined, sorted_by
 from fastlin.runtime.settings import Settings
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.inputs import open_source
@@ -98,11 +99,11 @@ def fit_rolling(
                 f"a window of {size} rows cannot determine {n_unknowns} coefficients. "
                 f"Lengthen it, or give a penalty with {option('alpha')}"
             )
-        _require_room(lanes, source.n_rows or 0)
-        return _Series(lanes, Keys(), np.zeros(lanes.terms.n_numeric))
+        return _Series(lanes, n_expected)
 
     with Settings(n_jobs, progress):
         source = open_source(X, y, sample_weight, Request(owner="fit_rolling"), by)
+        n_expected = source.n_rows or 0
         series = require_rows(source.accumulate(empty))
         least = min_rows or size or series.lanes.terms.n_dense - (not options.fit_intercept)
         longest = series.n_rows + 1  # any window that never fills is the same
@@ -115,15 +116,26 @@ def fit_rolling(
 class RollingFits(Fits):
     """A fit for each row, in the input's order."""
 
-    def __init__(self, term_names: list[str], results: Floats, keys: Keys, codes: Codes) -> None:
-        super().__init__(term_names, results)
-        self._keys = keys
+    def __init__(
+        self, term_names: list[str], results: Floats, keys: Keys, codes: Codes, decay: float
+    ) -> None:
+        super().__init__(term_names, results, keys)
         self._codes = codes
+        self._decay = decay
 
     @property
     def forecast(self) -> Floats:
         """Each row's prediction from the window before it, so that it never looks ahead."""
         return self._results[:, FORECAST]
+
+    def _rows_of(self, key: Any) -> Ints:
+        """Return the rows of one group, which need not be named if there is no other."""
+        if key is None and self._keys.n_groups == 1:
+            return np.arange(len(self))
+        keys = self._keys.of(np.arange(self._keys.n_groups)).tolist() if len(self._codes) else []
+        if key not in keys:
+            raise ValueError(f"key must be one of the groups, {listing(keys)}, not {key!r}")
+        return np.flatnonzero(self._codes == keys.index(key))
 
     def _labels(self) -> dict[str, Any]:
         """Return each row's labels, which are None for a row that is in no window."""
@@ -136,62 +148,60 @@ class RollingFits(Fits):
         return [*self._labels().items(), *super()._columns(), ("forecast", self.forecast)]
 
 
-class _Part(NamedTuple):
-    """The rows of one chunk."""
-
-    rows: Rows
-    length: int
-    in_use: range | Ints
-    codes: Codes  # of all its rows, or empty if there are no groups
-
-
-class _Series(NamedTuple):
+class _Series:
     """The state of the pass. It keeps the rows, which take less room than their fits will."""
 
-    lanes: Lanes
-    keys: Keys
-    epsilon: Floats
-    parts: tuple[_Part, ...] = ()
-    n_rows: int = 0  # in use
-    n_dropped: int = 0
-    length: int = 0
+    def __init__(self, lanes: Lanes, n_expected: int) -> None:
+        _require_room(lanes, n_expected)
+        self.lanes = lanes
+        self.buffer = RowBuffer(lanes.terms, n_expected)
+        self.keys = Keys()
+        self.codes: list[Codes] = []  # of all the rows, if there are groups
+        self.left_out: list[Ints] = [np.empty(0, np.int64)]
+        self.epsilon = np.zeros(lanes.terms.n_numeric)
+        self.length = 0
+        self.n_dropped = 0
+
+    @property
+    def n_rows(self) -> int:
+        return self.buffer.n_rows
 
     def update(self, chunk: Chunk) -> _Series:
         _require_room(self.lanes, self.length + chunk.length)
-        keys, codes = self.keys.covering(chunk) if chunk.groups else (self.keys, IN_TURN)
+        if chunk.groups:
+            self.keys, codes = self.keys.covering(chunk)
+            self.codes.append(codes)
         used = chunk.with_weight()
-        part = _Part(rows_of(used, self.lanes.terms), chunk.length, used.rows, codes)
-        epsilon = np.maximum(self.epsilon, chunk.epsilon)
-        added = _Series(
-            self.lanes, keys, epsilon, (part,), len(used.rows), chunk.n_dropped, chunk.length
-        )
-        return self._followed_by(added)
+        self.buffer.append(used)
+        if used.n_dropped:
+            self.left_out.append(self.length + np.delete(np.arange(chunk.length), used.index))
+        self.epsilon = np.maximum(self.epsilon, chunk.epsilon)
+        self.length += chunk.length
+        self.n_dropped += chunk.n_dropped
+        return self
 
     def merge(self, other: _Series) -> _Series:
-        keys, codes = self.keys.merge(other.keys)
-        codes = np.append(codes, np.int32(-1))
-        parts = tuple(part._replace(codes=codes[part.codes]) for part in other.parts)
-        return self._followed_by(other._replace(keys=keys, parts=parts))
+        merged = _Series(self.lanes, self.n_rows + other.n_rows)
+        merged.buffer.extend(self.buffer.rows)
+        merged.buffer.extend(other.buffer.rows)
+        merged.keys, recoded = self.keys.merge(other.keys)
+        recoded = np.append(recoded, np.int32(ABSENT))
+        merged.codes = self.codes + [recoded[codes] for codes in other.codes]
+        merged.left_out = self.left_out + [self.length + rows for rows in other.left_out]
+        merged.epsilon = np.maximum(self.epsilon, other.epsilon)
+        merged.length = self.length + other.length
+        merged.n_dropped = self.n_dropped + other.n_dropped
+        return merged
 
     def fitted(self, options: Options, window: Window) -> RollingFits:
         lanes = self.lanes
         _require_room(lanes, self.length)
-        rows = self._joined_rows()
-        codes = _joined([part.codes for part in self.parts])
         results = np.empty((self.length, lanes.n_results))
-        places = np.empty(0, np.int64)
-        if self.n_rows < self.length:
-            offsets = np.cumsum([0, *(part.length for part in self.parts)])
-            places = _joined(
-                [
-                    start + np.asarray(part.in_use, np.int64)
-                    for start, part in zip(offsets, self.parts, strict=False)
-                ]
-            )
-            is_left_out = np.ones(self.length, bool)
-            is_left_out[places] = False
-            results[is_left_out] = np.nan
-            results[is_left_out, N_SAMPLES] = 0
+        left_out = joined(self.left_out)
+        results[left_out] = np.nan
+        results[left_out, N_SAMPLES] = 0
+        places = np.delete(np.arange(self.length), left_out) if len(left_out) else left_out
+        codes = joined(self.codes or [IN_TURN])
         order, series = IN_TURN, np.array([0, self.n_rows])
         if len(codes):
             order, series = sorted_by(codes[places] if len(places) else codes, self.keys.n_groups)
@@ -199,38 +209,8 @@ class _Series(NamedTuple):
         results[places[first] if len(places) else first, FORECAST] = np.nan
         model = options.model(self.epsilon, windows.stretch_rows(window))
         output = Output(results, places, np.zeros(self.n_rows, np.uint8))
-        windows.roll(lanes, rows._replace(order=order), series, model, window, output)
-        return RollingFits(lanes.terms.dense_names[1:], results, self.keys, codes)
-
-    def _followed_by(self, other: _Series) -> _Series:
-        return other._replace(
-            epsilon=np.maximum(self.epsilon, other.epsilon),
-            parts=self.parts + other.parts,
-            n_rows=self.n_rows + other.n_rows,
-            n_dropped=self.n_dropped + other.n_dropped,
-            length=self.length + other.length,
-        )
-
-    def _joined_rows(self) -> Rows:
-        parts = [part.rows for part in self.parts]
-        if len({each.values.shape[1] for each in parts}) > 1:  # only some chunks have weights
-            n_inputs = self.lanes.terms.n_inputs
-            parts = [
-                each if each.values.shape[1] > n_inputs else _with_ones(each) for each in parts
-            ]
-        low = NO_LOW_PARTS
-        if any(len(each.low) for each in parts):
-            low = _joined([each.low if len(each.low) else 0 * each.values for each in parts])
-        return Rows(_joined([each.values for each in parts]), low, IN_TURN)
-
-
-def _with_ones(rows: Rows) -> Rows:
-    values, low = (np.pad(each, ((0, 0), (0, 1)), constant_values=1) for each in rows[:2])
-    return rows._replace(values=values, low=low)
-
-
-def _joined(arrays: list[Any]) -> Any:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+        windows.roll(lanes, self.buffer.rows._replace(order=order), series, model, window, output)
+        return RollingFits(lanes.terms.dense_names[1:], results, self.keys, codes, window.decay)
 
 
 def _require_room(lanes: Lanes, n_rows: int) -> None:

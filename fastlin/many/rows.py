@@ -1,14 +1,11 @@
-"""A chunk's rows as the lanes read them, and the groups that they belong to."""
+"""A chunk's rows as the lanes read them, and their order by group."""
 
 from __future__ import annotations
 
-import dataclasses
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fastlin.design.categories import NO_CATEGORIES, Categories
-from fastlin.design.factors import Factor
 from fastlin.design.packer import Packer
 from fastlin.design.terms import Terms
 from fastlin.errors import TOO_LARGE
@@ -17,7 +14,7 @@ from fastlin.kernels.jit import Codes, Floats, Ints
 from fastlin.kernels.many.sums import Rows
 from fastlin.kernels.many.table import copy_rows
 from fastlin.runtime import threads
-from fastlin.sources.chunk import Chunk, rounding_error
+from fastlin.sources.chunk import Array, Chunk, rounding_error
 from fastlin.sources.columns.numbers import EXACT_INTEGERS
 
 IN_TURN = np.empty(0, np.int32)
@@ -25,34 +22,83 @@ NO_LOW_PARTS = np.empty((0, 0))
 LARGEST = 1e90  # of a term or a weight, so that no sum of their products overflows
 
 
-def rows_of(chunk: Chunk, terms: Terms, room: Floats | None = None) -> Rows:
-    """Copy the rows in use, to `room` if there is enough of it."""
-    linear = terms.at_degree(1)
-    packer = Packer(chunk, linear, np.zeros(linear.n_inputs), packs_sparse=True)
-    shape = len(chunk.rows), packer.n_packed - 1 + bool(packer.weights)
-    size = shape[0] * shape[1]
-    values = np.empty(shape) if room is None or room.size < size else room[:size].reshape(shape)
+class RowBuffer:
+    """A copy of some chunks' rows in use, as a stream may reuse its own arrays."""
+
+    def __init__(self, terms: Terms, n_expected: int = 0) -> None:
+        self.terms = terms
+        self.n_expected = n_expected
+        self.n_rows = 0
+        self._values = np.empty((0, terms.n_inputs))
+        self._low = NO_LOW_PARTS
+
+    @property
+    def rows(self) -> Rows:
+        """The rows so far."""
+        return Rows(self._values[: self.n_rows], self._low[: self.n_rows], IN_TURN)
+
+    def append(self, chunk: Chunk) -> RowBuffer:
+        """Add a chunk's rows."""
+        added = self._reserve(len(chunk.rows), has_weights=chunk.weight is not None)
+        _copy(chunk, self.terms, self._values[added])
+        self._low[added] = 0.0
+        for j, column in _long_integers(chunk, self.terms):
+            self._low_parts()[added, j] = rounding_error(column)
+        return self
+
+    def extend(self, rows: Rows) -> None:
+        """Add another buffer's rows."""
+        width = rows.values.shape[1]
+        added = self._reserve(len(rows.values), has_weights=width > self.terms.n_inputs)
+        self._values[added, :width] = rows.values
+        self._values[added, width:] = 1.0
+        if len(rows.low):
+            self._low_parts()[added, :width] = rows.low
+
+    def _reserve(self, n_added: int, has_weights: bool) -> slice:
+        added = slice(self.n_rows, self.n_rows + n_added)
+        capacity, width = self._values.shape
+        if added.stop > capacity or self.terms.n_inputs + has_weights > width:
+            earlier = self.rows
+            capacity = max(added.stop, self.n_expected, 2 * self.n_rows)
+            self._values = np.empty((capacity, max(width, self.terms.n_inputs + has_weights)))
+            self._low = NO_LOW_PARTS
+            self.n_rows = 0
+            self.extend(earlier)
+        self.n_rows = added.stop
+        return added
+
+    def _low_parts(self) -> Floats:
+        self._low = self._low if len(self._low) else np.zeros(self._values.shape)
+        return self._low
+
+
+def _copy(chunk: Chunk, terms: Terms, out: Floats) -> None:
+    packer = Packer(chunk, terms.at_degree(1), np.zeros(terms.n_inputs), packs_sparse=True)
     largest = LARGEST ** (1 / terms.spec.degree)
 
     def task(slices: threads.Slices) -> bool:
         args = packer.args()
-        starts = ((first, last, values[first - packer.rows.start :]) for first, last in slices)
-        return all([copy_rows(args, *each, largest) for each in starts])
+        parts = ((first, last, out[first - packer.rows.start :]) for first, last in slices)
+        return all([copy_rows(args, *part, largest) for part in parts])
 
-    if not all(threads.share(task, packer.rows, tuning.sum_row_cost(shape[1]))):
+    if not all(threads.share(task, packer.rows, tuning.sum_row_cost(out.shape[1]))):
         chunk.refuse(f"a value is over {largest:.0e}: {TOO_LARGE}")
-    return Rows(values, _low_parts(chunk, linear, shape), IN_TURN)
 
 
-def _low_parts(chunk: Chunk, terms: Terms, shape: tuple[int, int]) -> Floats:
+def _long_integers(chunk: Chunk, terms: Terms) -> Iterator[tuple[int, Array]]:
+    """Yield the inputs that float64 cannot hold, with their positions."""
     targets = ((terms.n_numeric, y.reshape(-1)) for y in chunk.y)
-    low = NO_LOW_PARTS
     for j, column in (*chunk.dense_columns(), *targets):
-        is_long = column.dtype.kind in "iu" and column.itemsize == 8 and len(column) > 0
-        if is_long and max(-int(column.min()), int(column.max())) > EXACT_INTEGERS:
-            low = low if len(low) else np.zeros(shape)
-            low[:, j] = rounding_error(chunk.in_use(column))
-    return low
+        if column.dtype.kind in "iu" and column.itemsize == 8:
+            values = chunk.in_use(column)
+            if max(-int(values.min(initial=0)), int(values.max(initial=0))) > EXACT_INTEGERS:
+                yield j, values
+
+
+def joined(arrays: Sequence[Array]) -> Array:
+    """Concatenate arrays, with no copy of a single one."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def sorted_by(codes: Codes, n_groups: int) -> tuple[Codes, Ints]:
@@ -75,56 +121,3 @@ def cut(starts: Ints, longest: int) -> tuple[Ints, Ints, Ints]:
     groups = np.arange(len(counts)).repeat(counts)
     first = starts[groups] + longest * (np.arange(len(groups)) - (counts.cumsum() - counts)[groups])
     return first, np.minimum(first + longest, starts[1:][groups]), groups
-
-
-class Keys(NamedTuple):
-    """The labels of the groups so far, in one column or several."""
-
-    factor: Factor = Factor((), ())
-    categories: Categories = NO_CATEGORIES
-
-    @property
-    def n_groups(self) -> int:
-        """The number of groups. With no column, there is one."""
-        return self.factor.size(self.categories)
-
-    def covering(self, chunk: Chunk) -> tuple[Keys, Codes]:
-        """Return the keys with those of a chunk's rows of any weight, and all its rows' codes."""
-        factor, categories = self
-        if not factor.columns:
-            factor = Factor(tuple(chunk.groups), tuple(chunk.groups))
-            categories = Categories.start(dict.fromkeys(factor.columns), [factor.columns])
-        categories, codes = categories.covering(dataclasses.replace(chunk, categories=chunk.groups))
-        return Keys(factor, categories), codes[-1]
-
-    def find(self, chunk: Chunk) -> Codes:
-        """Return each row's code, or `ABSENT`."""
-        by_position = dict(zip(self.factor.columns, chunk.groups.values(), strict=True))
-        return self.categories.find(dataclasses.replace(chunk, categories=by_position))[-1]
-
-    def merge(self, other: Keys) -> tuple[Keys, Codes]:
-        """Return the keys of both, and the new code of each of the other's."""
-        if not self.factor.columns or not other.factor.columns:
-            keys = self if self.factor.columns else other
-            return keys, np.arange(other.n_groups, dtype=np.int32)
-        categories = self.categories.merge(other.categories)
-        return Keys(self.factor, categories), self.factor.codes_in(other.categories, categories)
-
-    def in_order(self) -> Ints:
-        """Return the codes, sorted by their labels."""
-        return self.factor.in_order(self.categories)
-
-    def labels(self, codes: Codes | Ints) -> dict[str, Any]:
-        """Return each column's labels for some codes, as arrays."""
-        if not self.factor.columns:
-            return {}
-        columns = {}
-        for name, part in zip(
-            self.factor.columns, self.categories.parts(self.factor.columns), strict=True
-        ):
-            labels = self.categories[name,].labels
-            values = (
-                labels.arrays.keys if labels.are_integers else np.array(labels.tolist(), object)
-            )
-            columns[name] = values[part[codes]]
-        return columns

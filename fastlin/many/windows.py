@@ -113,7 +113,9 @@ def _bases(
     n_before = (starts - series_starts)[followed] // tuning.STRETCH_ROWS
     n_wanted = 1 << int(n_before.max()).bit_length()  # which reaches the start of every series
     n_wanted = min(n_wanted, _n_in_base(window.size)) if window.size else n_wanted
-    decays = np.power(window.decay, np.arange(tuning.STRETCH_ROWS)) if window.decay < 1 else NO_DECAY
+    decays = (
+        np.power(window.decay, np.arange(tuning.STRETCH_ROWS)) if window.decay < 1 else NO_DECAY
+    )
     doubled = lanes.table(len(followed))
     lanes.add_runs(rows, np.column_stack([starts[followed], stops[followed], own]), doubled, decays)
 

@@ -7,7 +7,7 @@ one, then its *base*, which all its windows have, and then the start of the stre
             [ ------- one window ------------ ]
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,9 @@ from fastlin.kernels.many.arithmetic import FITS
 from fastlin.kernels.many.solve import FORECAST, Model, Room
 from fastlin.kernels.many.sums import START, STOP, ZERO, Current, Layout, Rows
 from fastlin.kernels.many.table import Table, fetch
+from fastlin.kernels.packing.pack import LINE
+from fastlin.kernels.rows import prefetch_row
+from fastlin.kernels.simd import address_of
 
 # The columns of a list of stretches. The kernel sets the last to where doubtful fits end.
 STRETCH_START, STRETCH_STOP, SERIES_START, SERIES_STOP, BASE, DOUBT_STOP = range(6)
@@ -61,7 +64,15 @@ class Walk(NamedTuple):
     head: OutIndexTable
     means: OutMatrix
     powers: OutMatrix  # the decay to the power of each fit's count of rows
-    written: OutIndices  # what the last step did for each fit
+    written: OutIndices  # what this step writes for each fit
+
+
+def effective_rows(decay: float, power: Any) -> Any:
+    """Return the square of the weights' sum over the sum of their squares, given `decay**n`."""
+    return (1 + decay) * (1 - power) / ((1 - decay) * (1 + power))
+
+
+_effective_rows = inline(effective_rows)
 
 
 @kernel
@@ -94,20 +105,18 @@ def roll(
             if leaving < n_head and leaving // block != rewound:
                 rewound = leaving // block
                 _rewind(rows, layout, current, walk, rewound, n_head)
-            sums.load(rows, layout, current, walk.spans, step)
+            sums.load(rows, layout, current, walk.spans, step, sums.AHEAD)
             _forecast(rows, own, step, output, current, room, walk)
             if step == n_steps:
                 break
-            if window.decay < 1:
-                sums.combine(walk.prefix, zeros, window.decay, walk.prefix)
-            sums.add_current(walk.prefix, walk.prefix, current)
-            if window.recentring and (step + 1) % window.recentring == 0:
+            if window.recentring and step and step % window.recentring == 0:
                 sums.recentre(walk.prefix, layout, current, walk.means)
-            if _is_wanted(window, own, step, output, room):
-                suffix = walk.suffixes[leaving - rewound * block] if leaving < n_head else zeros
-                sums.combine(room.factor, walk.prefix, 1.0, suffix)
+                _reload(rows, layout, current, walk.spans, step)
+            suffix = walk.suffixes[leaving - rewound * block] if leaving < n_head else zeros
+            sums.advance(walk.prefix, window.decay, suffix, room.factor, current)
+            if _count(rows, window, own, step, output, room, walk):
                 solve.solve(layout, model, current, room)
-            _report(rows, model, window, own, step, output, room, walk)
+            _report(rows, own, step, output, room, walk)
 
 
 @inline
@@ -144,29 +153,50 @@ def _rewind(rows: Rows, layout: Layout, current: Current, walk: Walk, k: int, n_
     stop = min((k + 1) * block, n_head)
     later = walk.checkpoints[k + 1 if stop < n_head else -1]
     for leaving in range(stop - 1, k * block - 1, -1):
-        sums.load(rows, layout, current, walk.head, leaving - n_head)
+        sums.load(rows, layout, current, walk.head, leaving - n_head, -sums.AHEAD)
         suffix = walk.suffixes[leaving - k * block]
         sums.add_current(suffix, later, current)
         later = suffix
 
 
-@inline
-def _is_wanted(window: Window, own: OutIndexTable, step: int, output: Output, room: Room) -> bool:
-    """Tell whether any lane has a fit to write at this step."""
-    for fit in range(len(own)):
-        position = own[fit, STRETCH_START] + step
-        has_rows = position - own[fit, SERIES_START] + 1 >= window.min_rows
-        if has_rows and _is_due(own, fit, position, output, room):
-            return True
-    return False
+@noinline
+def _reload(rows: Rows, layout: Layout, current: Current, spans: OutIndexTable, step: int) -> None:
+    sums.load(rows, layout, current, spans, step, 0)
 
 
 @inline
-def _is_due(own: OutIndexTable, fit: int, position: int, output: Output, room: Room) -> bool:
+def _count(
+    rows: Rows,
+    window: Window,
+    own: OutIndexTable,
+    step: int,
+    output: Output,
+    room: Room,
+    walk: Walk,
+) -> bool:
+    """Count the rows of each window whose result is due. Tell if any has enough of them."""
     is_first_pass = room.factor.shape[1] == FITS
-    return position < own[fit, STRETCH_STOP] and (
-        is_first_pass or output.is_doubtful[position] != 0
-    )
+    has_fit = False
+    for fit in range(FITS):
+        position = walk.spans[START, fit] + step
+        n_rows = position - walk.head[START, fit] + 1
+        n_rows = min(n_rows, window.size) if window.size else n_rows
+        room.measures[solve.N_ROWS, fit] = room.measures[solve.N_EFFECTIVE, fit] = n_rows
+        is_due = fit < len(own) and position < walk.spans[STOP, fit]
+        is_due = is_due and (is_first_pass or output.is_doubtful[np.uint64(position)] != 0)
+        walk.written[fit] = (FIT if n_rows >= window.min_rows else BLANK) if is_due else NOTHING
+        has_fit |= walk.written[fit] == FIT
+    if window.decay < 1:
+        for fit in range(FITS):
+            power = walk.powers[0, fit] = walk.powers[0, fit] * window.decay
+            room.measures[solve.N_EFFECTIVE, fit] = _effective_rows(window.decay, power)
+    if len(rows.order):
+        row_bytes = output.results.strides[0]
+        for fit in range(FITS):
+            later = min(walk.spans[START, fit] + step + sums.AHEAD, len(rows.order) - 1)
+            address = address_of(output.results[_result(rows, output, later)])
+            prefetch_row(address, row_bytes + LINE - 8)
+    return has_fit
 
 
 @inline
@@ -177,36 +207,18 @@ def _result(rows: Rows, output: Output, position: int) -> np.uint64:
 
 @inline
 def _report(
-    rows: Rows,
-    model: Model,
-    window: Window,
-    own: OutIndexTable,
-    step: int,
-    output: Output,
-    room: Room,
-    walk: Walk,
+    rows: Rows, own: OutIndexTable, step: int, output: Output, room: Room, walk: Walk
 ) -> None:
     for fit in range(len(own)):
-        position = own[fit, STRETCH_START] + step
-        walk.powers[0, fit] *= window.decay
-        walk.written[fit] = NOTHING
-        if not _is_due(own, fit, position, output, room):
+        if walk.written[fit] == NOTHING:
             continue
-        n_rows = position - own[fit, SERIES_START] + 1
-        n_rows = min(n_rows, window.size) if window.size else n_rows
-        n_effective = float(n_rows)
-        if (
-            window.decay < 1
-        ):  # Kish's: the square of the weights' sum, over the sum of their squares
-            power = walk.powers[0, fit]
-            n_effective = (1 + window.decay) * (1 - power) / ((1 - window.decay) * (1 + power))
-        out = output.results[_result(rows, output, position)]
-        if n_rows < window.min_rows:
-            solve.blank(n_rows, out)
-        elif solve.report(model, room, fit, n_rows, n_effective, out):
+        position = walk.spans[START, fit] + step
+        verdict = room.measures[solve.VERDICT, fit] if walk.written[fit] == FIT else solve.NO_FIT
+        solve.report(room, fit, verdict, output.results[_result(rows, output, position)])
+        walk.written[fit] = FIT if verdict == solve.TRUSTED else BLANK
+        if verdict == solve.DOUBTFUL:
             output.is_doubtful[position] = 1
             own[fit, DOUBT_STOP] = position + 1
-        walk.written[fit] = BLANK if np.isnan(out[0]) else FIT
 
 
 @inline
@@ -220,10 +232,9 @@ def _forecast(
     walk: Walk,
 ) -> None:
     """Predict the current rows by the fits of the step before."""
+    solve.predict(room.shifted, current, room.measures)
     for fit in range(len(own)):
-        position = own[fit, STRETCH_START] + step
+        position = walk.spans[START, fit] + step
         if walk.written[fit] != NOTHING and position < own[fit, SERIES_STOP]:
-            total = 0.0 if walk.written[fit] == FIT else np.nan
-            for j in range(len(room.shifted)):
-                total += room.shifted[j, fit] * current.terms[j, fit]
-            output.results[_result(rows, output, position), FORECAST] = total
+            value = room.measures[solve.PREDICTION, fit] if walk.written[fit] == FIT else np.nan
+            output.results[_result(rows, output, position), FORECAST] = value

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.kernels.jit import OutMatrix, OutVector, inline, noinline
+from fastlin.kernels.jit import OutMatrix, OutVector, inline
 from fastlin.kernels.many import sums
 from fastlin.kernels.many.arithmetic import FITS, Arithmetic, Cells, Sum, in_both_precisions
 from fastlin.kernels.many.sums import Current, Layout
@@ -14,8 +14,10 @@ BLOCK = 3  # rows that share each load of a pivot's row. Arrays have that many t
 GOAL = 5e-10  # for the error of the standardised coefficients
 RSS_GOAL = 1e-7
 NOISE_FLOOR = 2.0**-43  # as for a single fit
-# The cells of `Room.measures`.
-TSS, LEAST_DIAGONAL, RSS, INFLATION, NOISE, SIZE, N_MEASURES = range(7)
+# The cells of `Room.measures`. The caller sets the first two.
+N_ROWS, N_EFFECTIVE, TSS, LEAST_DIAGONAL, RSS, INFLATION, NOISE, SIZE = range(8)
+VERDICT, VARIANCE, R_SQUARED, PREDICTION, N_MEASURES = range(8, 13)
+TRUSTED, DOUBTFUL, NO_FIT = range(3)
 # The last columns of a result. Before them come the coefficients, and then their standard errors.
 R2, N_SAMPLES, FORECAST = range(-3, 0)
 
@@ -41,11 +43,11 @@ class Room(NamedTuple):
     noise: OutMatrix  # the square of each term's relative error
     shifted: OutMatrix  # the coefficients of the shifted terms, for the target itself
     raw: OutMatrix
-    norms: OutMatrix  # the standard errors, for residuals of variance 1
+    stderr: OutMatrix
     measures: OutMatrix
 
 
-@noinline
+@inline
 def solve(layout: Layout, model: Model, current: Current, room: Room) -> None:
     """Solve the sums in `room.factor`, which are about the current shift."""
     size = len(current.terms)
@@ -70,59 +72,76 @@ def solve(layout: Layout, model: Model, current: Current, room: Room) -> None:
     _invert(room.inverse, room.factor, size, room.diagonal, room.noise, room.measures)
     if not model.fit_intercept:
         _change_back(room.inverse, size, layout.origin_steps, current.offsets)
-    _read_off(room.inverse, size, room.shifted, room.norms[:0])
+    _read_coefficients(room.inverse, size, room.shifted)
     sums.set_offsets(current, room.zeros, current.shift)
     _change_back(room.inverse, size, layout.shift_steps, current.offsets)
-    _read_off(room.inverse, size, room.raw, room.norms)
+    _read_coefficients(room.inverse, size, room.raw)
+    _judge(model, room)
+    _read_errors(room.inverse, size, room.measures, room.stderr)
     for fit in range(FITS):
-        level = current.shift[-1, fit] if model.fit_intercept else 0.0
+        level = current.shift[len(current.shift) - 1, fit] if model.fit_intercept else 0.0
         room.shifted[0, fit] += level
         room.raw[0, fit] = room.raw[0, fit] + level if model.fit_intercept else 0.0
+        room.stderr[0, fit] = room.stderr[0, fit] if model.fit_intercept else np.nan
 
 
 @inline
-def report(
-    model: Model, room: Room, fit: int, n_samples: int, n_effective: float, out: OutVector
-) -> bool:
-    """Write one fit's result, or NaN if it is not identified. Tell if float64 was too little."""
+def _judge(model: Model, room: Room) -> None:
+    """Decide which fits are identified, and whether float64 was enough."""
     measures = room.measures
-    n_dense = len(room.raw)
-    n_unknowns = n_dense if model.fit_intercept else n_dense - 1
+    n_unknowns = len(room.raw) if model.fit_intercept else len(room.raw) - 1
     is_precise = room.factor.shape[1] > FITS
-    if not measures[LEAST_DIAGONAL, fit] > 0 or (n_samples < n_unknowns and not model.alpha):
-        return blank(n_samples, out)
-    is_identified = measures[NOISE, fit] < 1
-    rss = measures[RSS, fit]
-    if model.alpha:
-        for j in range(1, n_dense):
-            rss -= model.alpha * room.raw[j, fit] ** 2
-    is_exact = n_samples == n_unknowns and not model.alpha
-    is_trusted = is_identified and model.rounding * measures[INFLATION, fit] <= GOAL
-    is_trusted &= is_exact or model.rounding * measures[SIZE, fit] <= RSS_GOAL * rss
-    if not is_precise and not is_trusted:
-        return True
-    if not is_identified:
-        return blank(n_samples, out)
-    rss = 0.0 if is_exact else max(rss, 0.0)
-    has_errors = n_effective > n_unknowns and not model.alpha
-    deviation = np.sqrt(rss / (n_effective - n_unknowns)) if has_errors else np.nan
-    for j in range(n_dense):
-        out[j] = room.raw[j, fit]
-        out[n_dense + j] = deviation * room.norms[j, fit]
-    if not model.fit_intercept:
-        out[n_dense] = np.nan
-    out[R2] = 1 - rss / measures[TSS, fit] if measures[TSS, fit] > 0 else 1.0 * (rss == 0)
-    out[N_SAMPLES] = n_samples
-    return False
+    is_free = model.alpha == 0
+    for j in range(len(room.raw) if is_free else 1, len(room.raw)):
+        for fit in range(FITS):
+            measures[RSS, fit] -= model.alpha * room.raw[j, fit] ** 2
+    for fit in range(FITS):
+        is_exact = is_free & (measures[N_ROWS, fit] == n_unknowns)
+        is_empty = is_free & (measures[N_ROWS, fit] < n_unknowns)
+        is_empty |= ~(measures[LEAST_DIAGONAL, fit] > 0)
+        is_enough = model.rounding * measures[INFLATION, fit] <= GOAL
+        is_enough &= is_exact | (
+            model.rounding * measures[SIZE, fit] <= RSS_GOAL * measures[RSS, fit]
+        )
+        is_trusted = (measures[NOISE, fit] < 1) & (is_enough | is_precise)
+        verdict = TRUSTED if is_trusted else NO_FIT if is_precise else DOUBTFUL
+        measures[VERDICT, fit] = NO_FIT if is_empty else verdict
+        rss = 0.0 if is_exact else max(measures[RSS, fit], 0.0)
+        df = measures[N_EFFECTIVE, fit] - n_unknowns
+        variance = rss / df
+        measures[VARIANCE, fit] = variance if is_free & (df > 0) else np.nan
+        unexplained = rss / measures[TSS, fit]
+        of_constant = 0.0 if rss else 1.0
+        measures[R_SQUARED, fit] = 1 - unexplained if measures[TSS, fit] > 0 else of_constant
 
 
-@noinline
-def blank(n_samples: int, out: OutVector) -> bool:
-    """Write the result of no fit, of which there is no doubt."""
-    for j in range(len(out) + N_SAMPLES):
-        out[j] = np.nan
-    out[N_SAMPLES] = n_samples
-    return False
+@inline
+def report(room: Room, fit: int, verdict: float, out: OutVector) -> None:
+    """Write one fit's result, which is NaN unless it is trusted."""
+    n_dense = np.uint64(len(room.raw))
+    if verdict == TRUSTED:
+        for j in range(n_dense):
+            out[j] = room.raw[j, fit]
+            out[n_dense + j] = room.stderr[j, fit]
+        out[R2] = room.measures[R_SQUARED, fit]
+    else:
+        for j in range(len(out) + N_SAMPLES):
+            out[j] = np.nan
+    out[N_SAMPLES] = room.measures[N_ROWS, fit]
+
+
+@inline
+def predict(coef: OutMatrix, current: Current, measures: OutMatrix) -> None:
+    """Apply coefficients of the shifted terms to the current rows."""
+    _predict(current.terms, coef, measures)
+
+
+@in_both_precisions
+def _predict(a: Arithmetic, terms: Array, coef: Array, measures: Array) -> None:
+    total = Sum(a.number(0.0))
+    with a.code.loop(coef.shape[0]) as j:
+        total.add_product(a.cells(terms)[j], a.plain(coef)[j])
+    a.plain(measures)[PREDICTION] = total.value.normalised()
 
 
 @in_both_precisions
@@ -227,12 +246,19 @@ def _change_back(a: Arithmetic, inverse: Array, size: Value, steps: Array, offse
 
 
 @in_both_precisions
-def _read_off(a: Arithmetic, inverse: Array, size: Value, coef: Array, norms: Array) -> None:
+def _read_coefficients(a: Arithmetic, inverse: Array, size: Value, coef: Array) -> None:
     with a.code.loop(size - 1) as i:
         a.plain(coef)[i] = a.cells(inverse)[i * size + size - 1]
-    with a.code.loop(norms.shape[0]) as i:
+
+
+@in_both_precisions
+def _read_errors(
+    a: Arithmetic, inverse: Array, size: Value, measures: Array, stderr: Array
+) -> None:
+    with a.code.loop(size - 1) as i:
         squares = _squared_norm(a, a.cells(inverse).at(i * size), i, size - 1)
-        a.plain(norms)[i] = a.number(a.code.call("sqrt", squares))
+        variance = squares * a.plain(measures)[VARIANCE].high
+        a.plain(stderr)[i] = a.number(a.code.call("sqrt", variance))
 
 
 def _block(a: Arithmetic) -> int:

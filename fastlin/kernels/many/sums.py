@@ -15,11 +15,12 @@ from fastlin.kernels.jit import (
 )
 from fastlin.kernels.many.arithmetic import FITS, Arithmetic, Number, Sum, in_both_precisions
 from fastlin.kernels.packing.pack import LINE
-from fastlin.kernels.simd import F64, Array, Value, address_of, prefetch
+from fastlin.kernels.rows import prefetch_row
+from fastlin.kernels.simd import F64, Array, Value, address_of
 
 # The rows of a table of spans, which has a column of positions for each fit.
 ZERO, START, STOP = range(3)
-AHEAD = 4  # rows of each fit that are prefetched, if they are scattered
+AHEAD = 4  # rows of each fit that are on their way from memory
 
 
 class Rows(NamedTuple):
@@ -54,25 +55,37 @@ def row_at(rows: Rows, position: int) -> Index:
     return np.int64(rows.order[np.uint64(position)]) if len(rows.order) else position
 
 
-@noinline
-def load(rows: Rows, layout: Layout, current: Current, spans: OutIndexTable, step: int) -> None:
-    """Make current the row that is `step` after each fit's `ZERO`, at no weight if out of range."""
+@inline
+def load(
+    rows: Rows, layout: Layout, current: Current, spans: OutIndexTable, step: int, ahead: int
+) -> None:
+    """Make current the row that is `step` after each fit's `ZERO`, at no weight if out of range.
+
+    The row that is `ahead` of it is prefetched.
+    """
     n_inputs = len(current.shift)
     row_bytes = rows.values.strides[0]
     last = len(rows.values) - 1
     for fit in range(FITS):
         position = spans[ZERO, fit] + step
-        row = row_at(rows, min(max(position, 0), last))
-        current.addresses[fit] = address_of(rows.values) + row * row_bytes
-        weight = rows.values[np.uint64(row), n_inputs] if rows.values.shape[1] > n_inputs else 1.0
-        current.weights[0, fit] = (
-            weight if spans[START, fit] <= position < spans[STOP, fit] else 0.0
-        )
+        current.addresses[fit] = min(max(position, 0), last)
+        is_in_range = (spans[START, fit] <= position) & (position < spans[STOP, fit])
+        current.weights[0, fit] = 1.0 if is_in_range else 0.0
     if len(rows.order):
         for fit in range(FITS):
-            later = row_at(rows, min(max(spans[ZERO, fit] + step + AHEAD, 0), last))
-            for offset in range(0, row_bytes + LINE - 8, LINE):
-                prefetch(address_of(rows.values) + later * row_bytes + offset)
+            position = current.addresses[fit]
+            current.addresses[fit] = rows.order[np.uint64(position)]
+            later = rows.order[np.uint64(min(max(position + ahead, 0), last))]
+            prefetch_row(address_of(rows.values) + later * row_bytes, row_bytes + LINE - 8)
+    if rows.values.shape[1] > n_inputs:
+        for fit in range(FITS):
+            row = np.uint64(current.addresses[fit])
+            current.weights[0, fit] *= rows.values[row, np.uint64(n_inputs)]
+    for fit in range(FITS):
+        current.addresses[fit] = address_of(rows.values) + current.addresses[fit] * row_bytes
+    if not len(rows.order) and row_bytes > LINE:  # the CPU does not follow so many streams
+        for fit in range(FITS):
+            prefetch_row(current.addresses[fit] + ahead * row_bytes, row_bytes)
     to_low = address_of(rows.low) - address_of(rows.values) if len(rows.low) else 0
     _load(current.terms, current.addresses, to_low, current.shift, layout.products)
 
@@ -99,7 +112,7 @@ def _load(
         z[term] = (z[left] * z[right]).normalised()
 
 
-@noinline
+@inline
 def add_current(out: OutMatrix, sums: OutMatrix, current: Current) -> None:
     """Set `out` to `sums` with the current rows added."""
     _add_outer(out, sums, current.terms, current.weights)
@@ -113,6 +126,34 @@ def _add_outer(a: Arithmetic, out: Array, sums: Array, terms: Array, weights: Ar
         new, old = a.cells(out).row(i), a.cells(sums).row(i)
         with a.code.loop(i + 1) as j:
             new[j] = old[j].plus_product(weighted, z[j])
+
+
+@inline
+def advance(
+    sums: OutMatrix, decay: float, others: OutMatrix, out: OutMatrix, current: Current
+) -> None:
+    """Let `sums` decay and add the current rows to them. Then set `out` to `sums + others`."""
+    _advance(sums, decay, others, out, current.terms, current.weights)
+
+
+@in_both_precisions
+def _advance(
+    a: Arithmetic,
+    sums: Array,
+    decay: Value,
+    others: Array,
+    out: Array,
+    terms: Array,
+    weights: Array,
+) -> None:
+    z = a.cells(terms)
+    factor = Number(a.code, decay.splat(FITS))
+    with a.code.loop(terms.shape[0]) as i:
+        weighted = z[i] * a.plain(weights)[0]
+        own, other, total = (a.cells(each).row(i) for each in (sums, others, out))
+        with a.code.loop(i + 1) as j:
+            own[j] = updated = (own[j] * factor).plus_product(weighted, z[j])
+            total[j] = updated + other[j]
 
 
 @noinline

@@ -7,20 +7,23 @@ import numpy as np
 from fastlin.kernels.jit import (
     IndexTable,
     Indices,
+    OutBytes,
     OutIndexTable,
     OutIndices,
     OutMatrix,
     OutStack,
     Vector,
+    inline,
     kernel,
-    noinline,
 )
 from fastlin.kernels.linalg.double_double import add
 from fastlin.kernels.many import solve, sums
 from fastlin.kernels.many.arithmetic import FITS
 from fastlin.kernels.many.solve import Model, Room
 from fastlin.kernels.many.sums import START, STOP, ZERO, Current, Layout, Rows
-from fastlin.kernels.packing.pack import PackArgs, pack
+from fastlin.kernels.packing.pack import LINE, PackArgs, pack
+from fastlin.kernels.rows import prefetch_row
+from fastlin.kernels.simd import address_of, prefetch
 
 # The columns of a list of runs of positions.
 RUN_START, RUN_STOP, RUN_ENTRY = range(3)
@@ -77,9 +80,10 @@ def add_runs(
             longest = max(longest, run[RUN_STOP] - run[RUN_START])
             for j in range(len(current.shift)):
                 current.shift[j, fit] = table.shift[run[RUN_ENTRY], j]
+            _prefetch(table, runs[min(top + FITS + fit, last - 1), RUN_ENTRY])
         sums.clear(total)
         for step in range(-longest, 0):
-            sums.load(rows, layout, current, spans, step)
+            sums.load(rows, layout, current, spans, step, sums.AHEAD)
             if len(decays):
                 for fit in range(FITS):
                     current.weights[0, fit] *= decays[-1 - step]
@@ -136,28 +140,39 @@ def solve_entries(
     places: Indices,
     results: OutMatrix,
     shifted: OutMatrix,
+    is_doubtful: OutBytes,
     current: Current,
     room: Room,
     first: int,
     last: int,
 ) -> None:
-    """Write the results of `entries[first:last]` at `places`. A doubtful one counts no rows."""
+    """Write the results of `entries[first:last]` at `places`."""
     for top in range(first, last, FITS):
         n_fits = min(FITS, last - top)
         for fit in range(FITS):
-            fetch(table, entries[top + min(fit, n_fits - 1)], fit, room.factor, current.shift)
+            entry = entries[top + min(fit, n_fits - 1)]
+            fetch(table, entry, fit, room.factor, current.shift)
+            room.measures[solve.N_ROWS, fit] = table.n_rows[entry]
+            room.measures[solve.N_EFFECTIVE, fit] = table.n_rows[entry]
+            _prefetch(table, entries[min(top + FITS + fit, last - 1)])
         solve.solve(layout, model, current, room)
         for fit in range(n_fits):
-            n_rows = table.n_rows[entries[top + fit]]
-            out = results[places[top + fit]]
-            out[solve.N_SAMPLES] = 0
-            solve.report(model, room, fit, n_rows, n_rows, out)
+            place = places[top + fit]
+            verdict = room.measures[solve.VERDICT, fit]
+            solve.report(room, fit, verdict, results[place])
+            is_doubtful[place] = verdict == solve.DOUBTFUL
             for j in range(shifted.shape[1]):
-                value = np.nan if np.isnan(out[0]) else room.shifted[j, fit]
-                shifted[places[top + fit], j] = value
+                shifted[place, j] = room.shifted[j, fit] if verdict == solve.TRUSTED else np.nan
 
 
-@noinline
+@inline
+def _prefetch(table: Table, entry: int) -> None:
+    prefetch_row(address_of(table.sums[entry]), table.sums.strides[0] + LINE - 8)
+    prefetch(address_of(table.shift[entry]))
+    prefetch(address_of(table.n_rows[entry:]))
+
+
+@inline
 def fetch(table: Table, entry: int, fit: int, total: OutMatrix, shift: OutMatrix) -> None:
     """Copy an entry to one fit of some cells, in their precision."""
     for part in range(total.shape[1] // FITS):
