@@ -1,7 +1,6 @@
 """The `race` fixture, and the table that a run ends with."""
 
 import time
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ QUIET = 0.25  # seconds for a BLAS library's threads to stop spinning
 
 
 def rounds_for(seconds):
-    return int(np.clip(1.0 / seconds, 1 if seconds > 3 else 3, 300))
+    return int(np.clip(0.4 / seconds, 1 if seconds > 0.5 else 3, 1000))
 
 
 def timed(function):
@@ -25,7 +24,7 @@ def timed(function):
 def best_time(function):
     time.sleep(QUIET)
     first, result = timed(function)
-    more = (timed(function)[0] for _ in range(rounds_for(first) if first < 10 else 0))
+    more = (timed(function)[0] for _ in range(rounds_for(first) if first < 3 else 0))
     return min([first, *more]), result
 
 
@@ -41,9 +40,10 @@ def race(benchmark, request):
         ours, peers, *, target=1.0, limit=None, expected=None, tolerance=1e-8, judge_peers=False
     ):
         rivals = {name: best_time(function) for name, function in peers.items()}
-        ours()
         time.sleep(QUIET)
-        result = benchmark.pedantic(ours, rounds=max(2, rounds_for(timed(ours)[0])))
+        first = timed(ours)[0]  # which may load kernels
+        first = timed(ours)[0] if first < 1 else first
+        result = benchmark.pedantic(ours, rounds=max(2, rounds_for(first)))
         seconds = benchmark.stats.stats.min
         expected = np.ravel(next(iter(rivals.values()))[1] if expected is None else expected)
 
@@ -51,10 +51,6 @@ def race(benchmark, request):
             return float(np.abs(np.ravel(found) - expected).max() / np.abs(expected).max())
 
         error = error_of(result)
-        tracemalloc.start()
-        ours()
-        memory = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
         row = {
             "case": request.node.name.removeprefix("test_"),
             "seconds": seconds,
@@ -63,7 +59,7 @@ def race(benchmark, request):
             "share": limit and limit / seconds,
             "error": error,
             "peer_errors": {name: error_of(rivals[name][1]) for name in peers if judge_peers},
-            "memory": memory,
+            "machine": machine.description(),
         }
         benchmark.extra_info.update(row)
         ROWS.append(row)
@@ -79,8 +75,8 @@ def pytest_addoption(parser):
 def pytest_terminal_summary(terminalreporter):
     write = terminalreporter.write_line
     write(machine.description() + "\n")
-    write("| Case | ms | Times as fast as | Target | Share of limit | Error | Extra MB |")
-    write("|---|--:|---|---|--:|--:|--:|")
+    write("| Case | ms | Times as fast as | Target | Share of limit | Error |")
+    write("|---|--:|---|---|--:|--:|")
     drawn = [row for row in ROWS if row["case"].startswith("random")]
     for row in [row for row in ROWS if row not in drawn] + sorted(drawn, key=_worst):
         errors = {name: f" ({error:.0e})" for name, error in row["peer_errors"].items()}
@@ -92,7 +88,7 @@ def pytest_terminal_summary(terminalreporter):
         write(
             f"| {row['case']} | {row['seconds'] * 1e3:.{2 if row['seconds'] < 0.01 else 0}f} | "
             f"{ratios} | {verdict} "
-            f"| {share} | {row['error']:.0e} | {row['memory'] / 1e6:.1f} |"
+            f"| {share} | {row['error']:.0e} |"
         )
     if narrow := [
         _worst(row) for row in ROWS if row["case"].startswith("fit[f8") and row["target"] == 3

@@ -110,6 +110,7 @@ def cg_limit(X, n_reads):
     return n * (p + 1) * (p + 2) / rough_flops() + n_reads * X.nbytes / bandwidth()
 
 
+@functools.cache
 def description():
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []

@@ -12,6 +12,9 @@ import polars as pl
 import pytest
 import sklearn.linear_model
 import statsmodels.api as sm
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import fastlin
 from bench import peers
@@ -70,18 +73,46 @@ def test_frame_2Mx30(race, library):
     )
 
 
-@pytest.mark.parametrize(
-    ("against", "order"), [("one fit", "C"), ("one fit", "F"), ("scikit-learn", "C")]
-)
-def test_cv_1Mx50(race, against, order):
+@pytest.mark.parametrize("order", "CF")
+def test_cv_against_one_fit_1Mx50(race, order):
     X, y = peers.regression(1_000_000, 50, order)
-    rival = fastlin.Ridge() if against == "one fit" else sklearn.linear_model.RidgeCV(ALPHAS)
     race(
         lambda: fastlin.RidgeCV(ALPHAS).fit(X, y).coef_,
-        {against: lambda: rival.fit(X, y)},
-        target=0.5 if against == "one fit" else 100,
+        {"one fit": lambda: fastlin.Ridge().fit(X, y)},
+        target=0.5,
         expected=peers.refined(X, y, alpha=fastlin.RidgeCV(ALPHAS).fit(X, y).alpha_),
     )
+
+
+@pytest.mark.parametrize("cv", [5, None])
+def test_cv_200kx50(race, cv):
+    X, y = peers.regression(200_000, 50)
+    model = fastlin.RidgeCV(ALPHAS[::5], cv=cv)
+    race(
+        lambda: model.fit(X, y).coef_,
+        {"scikit-learn": lambda: sklearn.linear_model.RidgeCV(ALPHAS[::5], cv=cv).fit(X, y)},
+        target=100 if cv else 5,
+        expected=peers.refined(X, y, alpha=model.fit(X, y).alpha_),
+    )
+
+
+@pytest.mark.parametrize("dtype", ["category", "str"])
+def test_one_row_of_4000_levels(race, dtype):
+    X, y = peers.regression(40_000, 4)
+    ids = pd.Series([f"N{row % 4000}" for row in range(len(X))], dtype=dtype)
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(id=ids)
+    encoder = make_column_transformer((OneHotEncoder(), ["id"]), remainder="passthrough")
+    theirs = make_pipeline(encoder, sklearn.linear_model.Ridge(tol=1e-14)).fit(frame, y)
+    ours, row = fastlin.Ridge(categorical=["id"]).fit(frame, y), frame[7:8]
+    race(lambda: ours.predict(row), {"scikit-learn": lambda: theirs.predict(row)}, target=10)
+
+
+def test_one_row_of_768_columns(race):
+    X, y = peers.regression(3000, 768)
+    frame = pl.DataFrame(X)
+    ours, theirs = (kind().fit(frame, y) for kind in (fastlin.Ridge, sklearn.linear_model.Ridge))
+    row = frame[7:8]
+    race(lambda: ours.predict(row), {"scikit-learn": lambda: theirs.predict(row)})
 
 
 @pytest.mark.parametrize("kind", ["classical", "HC1", "cluster"])

@@ -25,20 +25,15 @@ def numpy_epoch(X, y, rate):
     return np.sum((X @ w + b - y) ** 2)
 
 
-@pytest.mark.parametrize("against", ["SGDRegressor", "NumPy"])
-def test_epoch(race, p, against):
+def test_epoch(race, p):
     X, y = peers.regression(40_000_000 // p, p)
     X, y, rate = X - 0.5, y - y.mean(), 0.2 / p
     ours = fastlin.GDRegressor(learning_rate=rate, max_epochs=1, tol=0)
     sgd = SGDRegressor(shuffle=False, max_iter=1, tol=None, eta0=rate)
     race(
         lambda: ours.fit(X, y).loss_curve_[0],
-        {
-            against: (lambda: sgd.fit(X, y))
-            if against == "SGDRegressor"
-            else lambda: numpy_epoch(X, y, rate)
-        },
-        target=3 if against == "SGDRegressor" else 1,
+        {"SGDRegressor": lambda: sgd.fit(X, y)},
+        target=3,
         expected=numpy_epoch(X, y, rate),
         tolerance=0.01,  # the two shuffles differ
     )

@@ -28,12 +28,13 @@ def test_fit(race, dtype, p, order):
     )
 
 
-def test_small_1000x10(race):
-    X, y = peers.regression(1000, 10)
+@pytest.mark.parametrize(("n", "p", "target"), [(100, 5, 10), (2000, 12, 7)])
+def test_small(race, n, p, target):
+    X, y = peers.regression(n, p)
     race(
         lambda: fastlin.Ridge().fit(X, y).coef_,
         {"scikit-learn": peers.ridges(X, y)["scikit-learn"]},
-        target=4,
+        target=target,
     )
 
 

@@ -18,15 +18,17 @@ def table(p):
     return pl.DataFrame(X, orient="row"), pl.Series("y", y)
 
 
-@pytest.mark.parametrize("n_groups", [100, 10_000, 1_000_000])
-@pytest.mark.parametrize("p", [1, 4, 20])
+# A group with too few rows would fail all of polars-ds's fits.
+@pytest.mark.parametrize(
+    ("p", "n_groups"),
+    [(p, n) for p, most in [(1, 10**6), (4, 500_000), (20, 200_000)] for n in (100, 10_000, most)],
+)
 def test_groups(race, p, n_groups):
-    n_groups = min(n_groups, N // (p + 4))  # a group with too few rows fails all of polars-ds's
     X, y = table(p)
     labels = np.random.default_rng(0).permutation(N) % n_groups
     frame = X.with_columns(y, group=labels)
     rivals = {"polars-ds": pds.lin_reg(*X.columns, target="y", add_bias=True, solver="choleskey")}
-    if n_groups <= 10_000:  # it takes minutes beyond
+    if n_groups == 100:  # on more, it takes four to nine times as long as the other
         options = {"add_intercept": True, "mode": "coefficients", "solve_method": "chol"}
         rivals["polars-ols"] = pl.col("y").least_squares.ols(*X.columns, **options)
     race(
@@ -37,7 +39,7 @@ def test_groups(race, p, n_groups):
     )
 
 
-@pytest.mark.parametrize("shape", ["30", "252", "100000", "expanding", "half-life"])
+@pytest.mark.parametrize("shape", ["252", "100000", "expanding", "half-life"])
 @pytest.mark.parametrize("p", [1, 4, 20])
 def test_rolling(race, p, shape):
     X, y = table(p)
@@ -63,13 +65,13 @@ def test_rolling(race, p, shape):
             pds.rolling_lin_reg(*X.columns, window_size=size, **theirs),
             ols.rolling_ols(*X.columns, window_size=size, **options),
         )
+    rivals = dict(zip(("polars-ds", "polars-ols"), rivals, strict=True))
+    if p == 20 and shape != "half-life":  # it is the slower there, and takes minutes
+        del rivals["polars-ols"]
     windows = [slice(max(0, k + 1 - size), k + 1) for k in CHECKED]
     race(
         lambda: fastlin.fit_rolling(X, y, **ours).coef[CHECKED],
-        {
-            name: lambda fit=fit: frame.select(fit).height
-            for name, fit in zip(("polars-ds", "polars-ols"), rivals, strict=True)
-        },
+        {name: lambda fit=fit: frame.select(fit).height for name, fit in rivals.items()},
         target=15 if p == 4 else 5,
         expected=[
             peers.refined(X[rows], y[rows], decay ** np.arange(len(y[rows]))[::-1], alpha=0)

@@ -5,6 +5,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
+import polars_ds as pds
 import pytest
 import sklearn.linear_model
 import statsmodels.api as sm
@@ -15,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 import fastlin
 from bench import peers
 from bench.test_calls import streamed
-from bench.test_files import command_line, polars_script
+from bench.test_files import command_line, polars_script, python
 
 CALLS = {
     "fit": 24,
@@ -31,9 +32,23 @@ CALLS = {
     "csv": 4,
     "command": 2,
     "dask": 4,
+    "table": 6,
+    "table_command": 2,
+    "groups": 3,
+    "rolling": 3,
 }
 WIDEST = {"polynomial": 30, "summary": 300, "categories": 30, "cv": 1000}
-ONE_TARGET = "summary", "descent", "categories", "command"
+WIDEST |= {"table": 40, "table_command": 40, "groups": 20, "rolling": 20}
+ONE_TARGET = (
+    "summary",
+    "descent",
+    "categories",
+    "command",
+    "table",
+    "table_command",
+    "groups",
+    "rolling",
+)
 LARGE = "fit", "predict", "score", "partial_fit", "parquet", "dask"
 ALPHAS = np.geomspace(1e-2, 1e4, 30)
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -132,9 +147,9 @@ def _polynomial(X, y, _):
 
 
 def _cv(X, y, _):
-    expected = peers.refined(X, y, alpha=fastlin.RidgeCV(ALPHAS).fit(X, y).alpha_)
+    expected = peers.refined(X, y, alpha=fastlin.RidgeCV(ALPHAS, cv=None).fit(X, y).alpha_)
     return (
-        lambda: fastlin.RidgeCV(ALPHAS).fit(X, y).coef_,
+        lambda: fastlin.RidgeCV(ALPHAS, cv=None).fit(X, y).coef_,
         {"scikit-learn": lambda: sklearn.linear_model.RidgeCV(ALPHAS).fit(X, y)},
         expected,
     )
@@ -224,3 +239,80 @@ def _dask(X, y, _):
         return peers.solve_centred(xtx, xty, x_sum, y_sum, len(X))
 
     return lambda: fastlin.Ridge().fit(X, y).coef_, {"Dask's products": normal_equations}, expected
+
+
+def _write_table(X, y):
+    """Write a CSV file as pandas does, with gaps, a flag, text and an unused date."""
+    rng, n = np.random.default_rng(len(X)), len(X)
+    frame = pd.DataFrame(np.asarray(X)).add_prefix("x").convert_dtypes().assign(y=y)
+    frame.loc[rng.random(n) < 0.03, "x0"] = None
+    frame["flag"] = rng.random(n) < 0.2
+    frame["town"] = rng.choice(["Bern", "Graz", "Oslo", "São Paulo, SP", None], n)
+    frame["code"] = np.char.add("id-", (rng.zipf(1.5, n) % 300).astype(str))
+    frame["date"] = pd.date_range("2020", periods=n, freq="min")
+    frame.to_csv("table.csv", index=False)
+
+
+TABLE_SCRIPT = """
+import polars as pl
+from sklearn import compose, linear_model, pipeline, preprocessing
+rows = pl.read_csv("table.csv", infer_schema_length=1000).drop("date").drop_nulls()
+labels = preprocessing.OneHotEncoder(), ["town", "code"]
+encoder = compose.make_column_transformer(labels, remainder="passthrough")
+model = pipeline.make_pipeline(encoder, linear_model.Ridge(tol=tol)).fit(rows.drop("y"), rows["y"])
+intercept = model[-1].intercept_
+"""
+
+
+def _by_script(tol=1e-4):
+    exec(TABLE_SCRIPT, names := {"tol": tol})
+    return names["intercept"]
+
+
+def _table(X, y, _):
+    _write_table(X, y)
+    options = {"exclude": "date", "categorical": ["town", "code"], "missing": "drop"}
+    return (
+        lambda: fastlin.Ridge().fit(fastlin.scan("table.csv", "y", **options)).intercept_,
+        {"Polars and scikit-learn": _by_script},
+        _by_script(1e-14),
+    )
+
+
+def _table_command(X, y, _):
+    _write_table(X, y)
+    options = "-t y --exclude date --categorical town code --missing drop --alpha 1 --json"
+    return (
+        lambda: python("-m", "fastlin", "fit", "table.csv", *options.split())["intercept"],
+        {
+            "Polars and scikit-learn": lambda: python(
+                "-c", f"tol = 1e-4{TABLE_SCRIPT}print(intercept)"
+            )
+        },
+        _by_script(1e-14),
+    )
+
+
+def _groups(X, y, _):
+    rng = np.random.default_rng(len(X))
+    n_groups = rng.integers(1, 2 + len(X) // (3 * X.shape[1] + 20))
+    codes = rng.permutation(len(X)) % n_groups
+    features = pl.from_numpy(np.asarray(X))
+    frame = features.with_columns(y=y, key=np.char.add("shop ", codes.astype(str)))
+    fit = pds.lin_reg(*features.columns, target="y", add_bias=True)
+    return (
+        lambda: fastlin.fit_groups(features, y, frame["key"]).coef[0],
+        {"polars-ds": lambda: frame.group_by("key").agg(fit)},
+        peers.refined(np.asarray(X)[codes == 0], y[codes == 0], alpha=0),
+    )
+
+
+def _rolling(X, y, _):
+    window = int(np.random.default_rng(len(X)).integers(3 * X.shape[1], min(len(X), 1000)))
+    features = pl.from_numpy(np.asarray(X))
+    fit = pds.rolling_lin_reg(*features.columns, target="y", window_size=window, add_bias=True)
+    return (
+        lambda: fastlin.fit_rolling(X, y, window).coef[-1],
+        {"polars-ds": lambda: features.with_columns(y=y).select(fit)},
+        peers.refined(np.asarray(X)[-window:], y[-window:], alpha=0),
+    )

@@ -3,6 +3,7 @@
 import importlib
 from types import ModuleType
 
+from fastlin.compiling import precompile
 from fastlin.errors import ConvergenceWarning, DataError, NotFittedError, RankWarning
 from fastlin.estimators.exact import LinearRegression, Ridge
 from fastlin.estimators.gd import GDRegressor
@@ -16,7 +17,7 @@ from fastlin.metrics import r2_score
 from fastlin.moments import Moments, ridge_path
 from fastlin.sources.scan import scan
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ConvergenceWarning",
     "DataError",
@@ -36,6 +37,7 @@ __all__ = [
     "fit_groups",
     "fit_rolling",
     "load",
+    "precompile",
     "r2_score",
     "ridge_path",
     "scan",

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 import fastlin
 from fastlin.kernels import tuning
 from fastlin.runtime import fork
+from tests.reference import assert_fit
 
 CLEAN = "a,b,y\n1.5,10,3\n2.25,1225000,5\n-3,30,4.5\n4,7,1\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -359,3 +360,46 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 
 def test_dollars_in_thousands_need_no_other_evidence(tmp_path):
     assert fastlin.Moments().update(scan_of('x,y\n1,"$1,200"\n', tmp_path)).xty[0] == 1200
+
+
+@given(
+    names=st.lists(
+        st.sampled_from(
+            ["a", "b c", "2020", "x.1", "größe", "a;b", "1,5", "NA", "#", "y 2", 'say "hi"']
+        ),
+        min_size=1,
+        max_size=4,
+        unique=True,
+    ),
+    titles=st.lists(
+        st.sampled_from(["", "Report", "y", "Source: a, b; c", "2020", "# y,a", ",,"]), max_size=3
+    ),
+    separator=st.sampled_from(",;\t|"),
+    options=st.fixed_dictionaries(
+        {
+            "index": st.booleans(),
+            "quoting": st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC, csv.QUOTE_ALL]),
+            "lineterminator": st.sampled_from(["\n", "\r\n"]),
+        }
+    ),
+    lists_features=st.booleans(),
+)
+def test_any_heading_is_read_right_or_refused(
+    tmp_path_factory, names, titles, separator, options, lists_features
+):
+    frame = pd.DataFrame(
+        np.random.default_rng(0).normal(size=(12, len(names) + 1)), columns=[*names, "y"]
+    )
+    path = tmp_path_factory.mktemp("heading") / "rows.csv"
+    above = "".join(title + options["lineterminator"] for title in titles)
+    path.write_bytes((above + frame.to_csv(sep=separator, **options)).encode())
+    try:
+        model = fastlin.Ridge().fit(fastlin.scan(path, "y", names if lists_features else None))
+    except fastlin.DataError as error:
+        message = str(error)
+    else:
+        assert (model.term_names_.tolist(), model.n_samples_seen_) == (names, 12)
+        assert_fit(model, fastlin.Ridge().fit(frame[names], frame.y))
+        return
+    assert "rows.csv" in message
+    assert titles, message

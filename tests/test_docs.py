@@ -4,13 +4,17 @@ import ast
 import doctest
 import importlib
 import pkgutil
+import re
+import shlex
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 
 import fastlin
+from fastlin.cli import main
 
 ROOT = Path(__file__).parents[1]
 MODULES = [
@@ -20,7 +24,8 @@ MODULES = [
 ]
 LAYERS = (
     "errors kernels runtime linalg sources typing design stats model solvers selection inference "
-    "storage parameters requests metrics moments many estimators loading fastlin plot cli __main__"
+    "storage parameters requests metrics moments many estimators loading compiling fastlin plot "
+    "cli __main__"
 )
 
 
@@ -51,12 +56,20 @@ def test_docstring_examples():
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/tutorial.md", "docs/categories.md", "docs/solvers.md"]
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
 )
-def test_pages(page):
-    result = doctest.testfile(str(ROOT / page), module_relative=False, encoding="utf-8")
-    assert result.attempted > 3
-    assert result.failed == 0
+def test_pages(page, capfd):
+    """Run a page's Python, and then its commands on the tables that it made."""
+    text = page.read_text("utf-8")
+    assert all(block.startswith(">>>") for block in re.findall(r"(?s)```python\n(.*?)```", text))
+    examples = doctest.DocTestParser().get_doctest(text, {}, page.name, None, 0)
+    assert doctest.DocTestRunner().run(examples, clear_globs=False).failed == 0
+    for line in re.findall(r"(?m)^fastlin (?:fit|predict|score) (?:.*\\\n)*.*", text):
+        arguments = shlex.split(line.replace("\\\n", ""))[1:]
+        for name in arguments:
+            if name.endswith(".parquet") and Path(name).stem in examples.globs:
+                pd.DataFrame(examples.globs[Path(name).stem]).to_parquet(name)
+        assert main(arguments) == 0
 
 
 def imported_names(module):

@@ -16,7 +16,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import fastlin
-from fastlin.solvers import normal
+from fastlin.solvers import normal, small
 from tests.reference import assert_fit, lstsq
 
 ESTIMATORS = [fastlin.LinearRegression(), fastlin.Ridge(), fastlin.RidgeCV(), fastlin.GDRegressor()]
@@ -169,3 +169,24 @@ def test_metadata_routing_passes_weights_on(model, data, rng):
     assert_fit(search.best_estimator_, clone(model).fit(*data, weight))
     with pytest.raises(TypeError, match="'weights'"):
         clone(model).set_fit_request(weights=True)
+
+
+@pytest.mark.parametrize("model", [fastlin.Ridge(0.3), fastlin.LinearRegression()], ids=repr)
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_a_planned_fit_has_the_bits_of_any_other(model, dtype, offset, monkeypatch):
+    def fits():
+        generator = np.random.default_rng(1)
+        for n, p, order in 2 * [(100, 5, "C"), (100, 5, "F"), (1999, 13, "C"), (9, 1, "C")]:
+            X = (100 * generator.normal(size=(n, p)) + offset).astype(dtype, order=order)
+            yield clone(model).fit(X[::-1], X[:, 0] + generator.normal(size=n))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(normal, "solve", None)  # which a plan does not need
+        planned = list(fits())
+    monkeypatch.setattr(small, "fit", lambda *_: None)
+    for one, other in zip(planned, fits(), strict=True):
+        assert one.intercept_ == other.intercept_
+        np.testing.assert_array_equal(one.coef_, other.coef_)
+        np.testing.assert_array_equal(one.moments_.xtx, other.moments_.xtx)
+        assert (one.r2_, one.rank_) == (other.r2_, other.rank_)

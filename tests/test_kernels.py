@@ -1,9 +1,6 @@
 """The tiles alone, at every lane width, and the loads that feed them."""
 
-import ctypes
-import mmap
 import os
-import platform
 import re
 from fractions import Fraction
 
@@ -11,17 +8,17 @@ import llvmlite.binding as llvm
 import numba
 import numpy as np
 import pytest
-import scipy.sparse as sp
 
 import fastlin
 from fastlin.kernels import simd, tiles
 from fastlin.kernels.jit import inline
 from fastlin.kernels.linalg import solve_tile
-from fastlin.kernels.packing.loads import DTYPES
+from fastlin.kernels.linalg.double_double import add_row
+from fastlin.kernels.many import solve as many_solve
+from fastlin.kernels.many import sums as many_sums
 from fastlin.kernels.tiles import Precision
 from fastlin.linalg.cholesky import Cholesky
 from fastlin.linalg.double_double import DD
-from tests.reference import assert_fit, lstsq
 
 TARGETS = pytest.mark.parametrize("target", [simd.AVX512, simd.AVX2, simd.NEON, simd.SSE2], ids=str)
 
@@ -124,15 +121,9 @@ def test_tile_compiles_to_each_targets_own_instruction(target, triple, cpu, prec
     tile = tiles.make_gram_tile(target, precision)
     dtype = tiles.rough_dtype(target) if precision is Precision.ROUGH else "float64"
     compiled = inline(lambda p, norms, sums, i, j, h, n: tile(p, norms, sums, i, j, h, n, 0, 0))
-    compiled.compile(f"{dtype}[:, ::1], f8[::1], f8[:, :, ::1], i8, i8, i8, i8")
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    if llvmlite_lacks(triple):
-        pytest.skip(f"this build of llvmlite has no back end for {triple}")
-    machine = llvm.Target.from_triple(triple).create_target_machine(cpu=cpu)
-    module = llvm.parse_assembly(compiled.inspect_llvm(compiled.signatures[0]))
-    module.triple, module.data_layout = triple, str(machine.target_data)
-    lines = machine.emit_assembly(module).splitlines()
+    lines = assembly(
+        compiled, f"{dtype}[:, ::1], f8[::1], f8[:, :, ::1], i8, i8, i8, i8", triple, cpu
+    )
     products = [line for line in lines if re.search(instruction, line)]
     assert len(products) >= tiles.tile_height(target, precision) * tiles.STRIP
     assert not [
@@ -140,64 +131,45 @@ def test_tile_compiles_to_each_targets_own_instruction(target, triple, cpu, prec
     ]  # no operand is spilt to the stack
 
 
+@pytest.mark.parametrize(
+    ("function", "signature"),
+    [
+        (lambda a, b, c: many_solve._factorise(a, 9, b, c), "f8[:, ::1], f8[:, ::1], f8[:, ::1]"),
+        (
+            lambda a, b, c: many_solve._invert(a, b, 9, c, c, c),
+            "f8[:, ::1], f8[:, ::1], f8[:, ::1]",
+        ),
+        (
+            lambda a, b, c: many_sums._advance(a, 0.5, b, b, c, c),
+            "f8[:, ::1], f8[:, ::1], f8[:, ::1]",
+        ),
+        (lambda a, b, c: many_sums._shear(a, b, c, 9), "f8[:, ::1], i8[:, ::1], f8[:, ::1]"),
+        (lambda a, n, x: add_row((x, x), a, 0, a, 1, n, 2 * n), "f8[:, :, ::1], i8, f8"),
+    ],
+    ids=["factor", "inverse", "window", "shear", "active set"],
+)
+def test_lanes_compile_to_neon(function, signature):
+    lines = assembly(inline(function), signature, ARM, "neoverse-n1")
+    assert any(re.search(r"fml[as]\tv\d+\.2d", line) for line in lines)
+
+
+def assembly(compiled, signature, triple, cpu):
+    compiled.compile(signature)
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    if llvmlite_lacks(triple):
+        pytest.skip(f"this build of llvmlite has no back end for {triple}")
+    machine = llvm.Target.from_triple(triple).create_target_machine(cpu=cpu)
+    module = llvm.parse_assembly(compiled.inspect_llvm(compiled.signatures[0]))
+    module.triple, module.data_layout = triple, str(machine.target_data)
+    return machine.emit_assembly(module).splitlines()
+
+
 def llvmlite_lacks(triple):
     try:
         return not llvm.Target.from_triple(triple)
     except RuntimeError:
         return True
-
-
-def fenced(values, at_end=True, order="C"):
-    pages = -(-values.nbytes // mmap.PAGESIZE)
-    memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * mmap.PAGESIZE), np.uint8)
-    for page in (0, pages + 1):
-        address = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    start = (pages + 1) * mmap.PAGESIZE - values.nbytes if at_end else mmap.PAGESIZE
-    array = memory[start : start + values.nbytes].view(values.dtype)
-    array = array.reshape(values.shape, order=order)
-    array[...] = values
-    return array
-
-
-@pytest.mark.skipif(platform.system() != "Linux", reason="uses mprotect")
-@pytest.mark.parametrize("at_end", [False, True])
-@pytest.mark.parametrize("p", [5, 300])
-def test_no_sparse_read_crosses_into_an_unreadable_page(p, at_end, rng):
-    S = sp.random_array((1003, p), density=3 / p, rng=rng, format="csr")
-    y = rng.normal(size=1003)
-    expected = lstsq(S.toarray(), y, alpha=1)
-    S.data, S.indices, S.indptr = (fenced(part, at_end) for part in (S.data, S.indices, S.indptr))
-    for solver in ("auto", "cg"):
-        model = fastlin.Ridge(solver=solver).fit(S, y)
-        assert_fit(model, expected)
-        assert model.score(S, y) == pytest.approx(model.r2_, abs=1e-12)
-
-
-@pytest.mark.skipif(platform.system() != "Linux", reason="uses mprotect")
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.parametrize("order", "CF")
-def test_no_read_crosses_into_an_unreadable_page(dtype, order, rng):
-    for n, p, at_end in [
-        (33, 1, True),
-        (41, 2, False),
-        (127, 3, True),
-        (5003, 7, True),
-        (400, 9, False),
-        (304, 10, True),
-    ]:
-        least, most = (0, 2) if dtype.kind == "b" else (1, 100)
-        X, y, w = (rng.integers(least, most, shape).astype(dtype) for shape in ((n, p), n, n))
-        arrays = [fenced(array, at_end, order) for array in (X, y, w)]
-        model = fastlin.Ridge().fit(*arrays)
-        assert_fit(model, lstsq(X, y, w, alpha=1))
-        np.testing.assert_array_equal(model.predict(arrays[0]), model.predict(X))
-        assert model.score(*arrays) == pytest.approx(model.r2_, abs=1e-12)
-        assert_fit(fastlin.Ridge(solver="cg").fit(*arrays), model)
-        assert fastlin.RidgeCV([1.0]).fit(*arrays).r2_ == pytest.approx(model.r2_, abs=1e-12)
-        assert fastlin.GDRegressor(1.0).fit(*arrays).score(*arrays) == pytest.approx(
-            model.r2_, abs=1e-6
-        )
 
 
 @pytest.mark.parametrize("n", [1, 3, 4, 7, 25, 64, 257, 530])

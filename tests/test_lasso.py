@@ -43,7 +43,6 @@ def assert_optimal(model, X, y, l1, tolerance=1e-9):
     assert (pulls if model.positive else np.abs(pulls))[~is_active].max(initial=0) <= l1 + tolerance
 
 
-@pytest.mark.hypothesis
 @given(
     seed=st.integers(0, 2**32),
     n_features=st.integers(1, 6),
@@ -203,6 +202,18 @@ def test_cross_validation_is_the_same_by_every_route(rng):
     for model in streamed, fastlin.LassoCV(alphas=12, eps=0.05).fit(X, y):
         np.testing.assert_allclose(model.mse_path_, whole.mse_path_, rtol=1e-9)
         assert_fit(model, whole)
+
+
+@pytest.mark.parametrize("kind", [fastlin.LassoCV, fastlin.RidgeCV])
+def test_cross_validation_of_moments(data, kind):
+    X, y = data
+    table = pd.DataFrame(X, columns=list("abcd")).assign(shop=pd.Categorical(np.arange(500) // 90))
+    folds = np.arange(500) // 170
+    parts = [table[folds == k].iloc[:, :: (-1) ** k] for k in range(3)]
+    model = kind().fit([fastlin.Moments().update(part, y[part.index]) for part in parts])
+    expected = kind().fit(table, y, folds=folds)
+    np.testing.assert_allclose(model.cv_results_["mse"], expected.cv_results_["mse"])
+    assert_fit(model, expected)
 
 
 def test_cross_validation_sees_past_an_offset(rng):

@@ -64,7 +64,6 @@ def assert_exact(fits, k, X, y, weight, **options):
     assert fits.n_samples[k] == len(y)
 
 
-@pytest.mark.hypothesis
 @given(**CASES)
 def test_groups_are_exact(alpha, fit_intercept, **case):
     X, y, labels, weight = hard_series(**case)
@@ -76,7 +75,6 @@ def test_groups_are_exact(alpha, fit_intercept, **case):
             assert_exact(fits, k, X[rows], y[rows], weight[rows], **options)
 
 
-@pytest.mark.hypothesis
 @given(
     window=st.sampled_from([None, 12, 16, 31, 32, 57, 90, 3.0, 40.0]),
     stretch=st.sampled_from([16, 2048]),

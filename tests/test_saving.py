@@ -88,6 +88,7 @@ FORMAT_2 = {
     "cv": fastlin.RidgeCV([1.0], cv=3, categorical={"d": [1.5, 0, "x"]}),
     "descent": fastlin.GDRegressor(0.5, categorical=["d"], interactions=[("a", "b")]),
     "moments": fastlin.Moments(2, categorical="d"),
+    "lasso": fastlin.ElasticNetCV(l1_ratio=[0.5, 1.0], alphas=3, cv=2, positive=True),
 }
 
 
@@ -160,16 +161,19 @@ def test_a_bad_file_is_named_with_its_cause(write, message, tmp_path):
         fastlin.load(tmp_path / "bad.npz")
 
 
-@given(st.integers(0, 2**32), st.integers(1, 255))
-def test_a_changed_byte_is_caught_or_harmless(tmp_path_factory, position, transpose):
-    content = bytearray((SAVED / "Ridge.npz").read_bytes())
+@given(
+    st.sampled_from(["format1/Ridge", "format2/panel", "format2/lasso"]),
+    st.integers(0, 2**32),
+    st.integers(1, 255),
+)
+def test_a_changed_byte_is_caught_or_harmless(tmp_path_factory, name, position, transpose):
+    original = SAVED.parent / f"{name}.npz"
+    content = bytearray(original.read_bytes())
     path = tmp_path_factory.mktemp("fuzz") / "m.npz"
     content[position % len(content)] ^= transpose
     path.write_bytes(content)
     try:
-        fine = (
-            fastlin.load(path).coef_.tobytes() == fastlin.load(SAVED / "Ridge.npz").coef_.tobytes()
-        )
+        fine = fastlin.load(path).coef_.tobytes() == fastlin.load(original).coef_.tobytes()
     except fastlin.DataError as error:
         fine = "m.npz" in str(error)
     assert fine
@@ -184,6 +188,7 @@ def test_a_changed_byte_is_caught_or_harmless(tmp_path_factory, position, transp
             "format2/panel",
             "format2/cv",
             "format2/descent",
+            "format2/lasso",
         ]
     ),
     st.randoms(),

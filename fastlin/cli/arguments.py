@@ -177,6 +177,8 @@ def make_parser() -> argparse.ArgumentParser:
     )
     for sub in (fit, command("score", "print R² on other data")):
         sub.add_argument("--json", action="store_true", help="print one JSON object")
+    purpose = "compile every kernel into the cache, as when an image is built"
+    commands.add_parser("precompile", help=purpose, description=purpose)
     return parser
 
 

@@ -82,6 +82,11 @@ def score(args: Namespace) -> None:
     print(json.dumps({"r2": r2}) if args.json else f"R² {r2:.10f}")
 
 
+def precompile(_: Namespace) -> None:
+    """Fill the kernel cache."""
+    fastlin.precompile()
+
+
 def _fit_many(args: Namespace) -> None:
     from fastlin.cli import many
     from fastlin.cli.output import format_of, write_batches

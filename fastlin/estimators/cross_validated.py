@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -31,6 +31,7 @@ from fastlin.stats.gram import accumulate_gram
 from fastlin.typing import Data, RandomState, Values
 
 CV: TypeAlias = int | Literal["loo"] | Splitter | Iterable[tuple[ArrayLike, ArrayLike]] | None
+SCORING_OF_MOMENTS = "from moments, scoring must be a squared error, 'r2' or 'explained_variance'"
 
 
 class CrossValidated(ExactRegressor):
@@ -43,7 +44,7 @@ class CrossValidated(ExactRegressor):
 
     def fit(
         self,
-        X: Data,
+        X: Data | Sequence[Moments],
         y: Values | None = None,
         sample_weight: Values | None = None,
         *,
@@ -54,7 +55,7 @@ class CrossValidated(ExactRegressor):
 
         Parameters
         ----------
-        X : array-like, sparse matrix, table or scan
+        X : array-like, sparse matrix, table, scan, or a list with each fold's Moments
         y, sample_weight : array-like, optional
         folds : array-like or str, optional
             Each row's fold, or the name of that column. It overrides `cv`.
@@ -62,51 +63,48 @@ class CrossValidated(ExactRegressor):
             For a splitter such as `GroupKFold`.
         """
         grid = self._checked_grid(X)
-        cv = self._cv
-        if groups is not None and (
-            folds is not None or not hasattr(cv, "split") or np.isscalar(cv)
-        ):
+        cv = list(self._cv) if isinstance(self._cv, Iterator) else self._cv  # it may be read twice
+        has_splits = folds is None and not np.isscalar(cv)
+        if groups is not None and not (has_splits and hasattr(cv, "split")):
             raise DataError(
                 "groups is for a splitter, such as cv=GroupKFold(5). "
                 "To leave each group out in turn, pass it as folds="
             )
 
-        def opened(labels: Any = None) -> Source:
+        def opened(labels: Any) -> Source:
             return self._open_to_fit(self._spec(), X, y, sample_weight, labels)
 
         def rounds() -> Iterator[Round]:
-            if not has_splits:
+            if has_splits:
+                for cells, splits in cells_of(cv, X, y, groups, source.n_rows):
+                    yield Round(range(cells.max() + 1), splits, Dealing(opened(cells)))
+            else:
                 dealing = self._dealing(source, folds)
                 yield Round.of_folds(dealing.labels(), source.n_read or 0, dealing)
-                return
-            for cells, splits in cells_of(cv, X, y, groups, source.n_rows):
-                yield Round(range(cells.max() + 1), splits, Dealing(opened(cells)))
 
-        has_splits = folds is None and not np.isscalar(cv)
-        leaves_one_out = folds is None and not has_splits and cv == "loo" and not grid.l1_ratios
-        with self._settings():
-            source = opened(folds)
-            if leaves_one_out or grid.scoring.needs_rows:
-                source.require_passes("Leave-one-out" if leaves_one_out else "This scoring")
-            model = None
-            if is_wide(source):
-                model = self._without_moments(source, grid, None if leaves_one_out else rounds())
-            if model:
-                return self._keep(FitState(state=None, model=model))
-            if leaves_one_out:
-                gram = require_rows(accumulate_gram(source, self._spec()))
-                return self._keep(FitState(state=None, model=leave_one_out(source, gram, grid)))
+        def by_moments() -> FitState:
             if has_splits:
-                model = k_fold.on_moments(((self._folds_of(each), each) for each in rounds()), grid)
-                return self._keep(FitState(state=None, model=model))
+                found = ((self._folds_of(each.dealing), each) for each in rounds())
+                return FitState(state=None, model=k_fold.on_moments(found, grid))
             dealing = self._dealing(source, folds)
-            try:
-                state = require_rows(accumulate_folds(source, self._spec(), *dealing[1:], None))
-            except TooManyTermsError:
-                if source.once or not (model := self._without_moments(source, grid, rounds())):
-                    raise
-                return self._keep(FitState(state=None, model=model))
-            return self._keep(FitState(state=state, model=k_fold.k_fold(state, grid, dealing)))
+            state = self._folds_of(dealing)
+            return FitState(state=state, model=k_fold.k_fold(state, grid, dealing))
+
+        with self._settings():
+            if isinstance(X, list | tuple) and X and all(isinstance(each, Moments) for each in X):
+                return self._keep(self._by_given_folds(X, y, sample_weight, grid))
+            source = opened(folds)
+            if folds is None and not has_splits and cv == "loo" and not grid.l1_ratios:
+                return self._keep(self._by_leaving_one_out(source, grid))
+            if grid.scoring.needs_rows:
+                source.require_passes("This scoring")
+            if not (is_wide(source) and (model := self._without_moments(source, grid, rounds()))):
+                try:
+                    return self._keep(by_moments())
+                except TooManyTermsError:
+                    if source.once or not (model := self._without_moments(source, grid, rounds())):
+                        raise
+            return self._keep(FitState(state=None, model=model))
 
     def partial_fit(
         self,
@@ -128,10 +126,7 @@ class CrossValidated(ExactRegressor):
                 "'loo' and splitters need all the rows at once"
             )
         if grid.scoring.needs_rows:
-            raise DataError(
-                "partial_fit keeps only moments, so scoring must be a squared error, 'r2' or "
-                "'explained_variance'"
-            )
+            raise DataError(SCORING_OF_MOMENTS)
         assert isinstance(before, Folds | None)
         with self._settings():
             source = self._open_to_fit(self._spec(), X, y, sample_weight, folds, resume=True)
@@ -207,7 +202,7 @@ class CrossValidated(ExactRegressor):
         if isinstance(X, Moments):
             raise DataError(
                 "cross-validation needs rows to make folds from, and Moments has none. "
-                "See fastlin.ridge_path"
+                "Pass a list with the Moments of each fold, or see fastlin.ridge_path"
             )
         return self._grid()
 
@@ -228,9 +223,25 @@ class CrossValidated(ExactRegressor):
         seed = parameters.seed(self.random_state)
         return Dealing(source, n_random, seed)
 
-    def _folds_of(self, cells: Round) -> Folds:
-        assert cells.dealing
-        return require_rows(accumulate_folds(cells.dealing.source, self._spec(), 0, 0, None))
+    def _folds_of(self, dealing: Dealing | None) -> Folds:
+        assert dealing
+        source, n_random, seed = dealing
+        return require_rows(accumulate_folds(source, self._spec(), n_random, seed, None))
+
+    def _by_leaving_one_out(self, source: Source, grid: Grid) -> FitState:
+        source.require_passes("Leave-one-out")
+        if not (is_wide(source) and (model := self._without_moments(source, grid, None))):
+            model = leave_one_out(source, require_rows(accumulate_gram(source, self._spec())), grid)
+        return FitState(state=None, model=model)
+
+    def _by_given_folds(
+        self, moments: Sequence[Moments], y: Any, weight: Any, grid: Grid
+    ) -> FitState:
+        if grid.scoring.needs_rows:
+            raise DataError(SCORING_OF_MOMENTS)
+        grams = [require_rows(self._given(each, y, weight)) for each in moments]
+        state = Folds.of(grams)
+        return FitState(state=state, model=k_fold.k_fold(state, grid))
 
     def _saved_parameters(self) -> dict[str, Any]:
         if self.cv is None or np.isscalar(self.cv):

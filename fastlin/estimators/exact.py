@@ -15,9 +15,9 @@ from fastlin.model.fitted import FittedModel, SumsOfSquares
 from fastlin.model.objective import Objective
 from fastlin.moments import Moments
 from fastlin.runtime.settings import Settings
-from fastlin.solvers import normal
+from fastlin.solvers import normal, small
 from fastlin.solvers.choose import fit_exactly, from_moments
-from fastlin.sources.source import merged, require_rows
+from fastlin.sources.source import Source, merged, require_rows
 from fastlin.stats.gram import Gram, accumulate_gram
 from fastlin.typing import (
     Absorb,
@@ -34,6 +34,7 @@ NO_MOMENTS = (
     "this model has no moments: it was saved with moments=False, or its fit did without them, as "
     "it may on wide data. To keep them, use partial_fit from the start"
 )
+LINEAR = TermSpec()
 SCIKIT_LEARN_SOLVERS = "svd", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"  # which all mean "auto"
 
 
@@ -79,6 +80,19 @@ class ExactRegressor(Regressor):
         assert sums
         return sums
 
+    def _given(self, moments: Moments, y: Any, sample_weight: Any) -> Gram | None:
+        if y is not None or sample_weight is not None:
+            raise DataError(
+                "moments bring their own target and weights, "
+                "so y and sample_weight cannot be given too"
+            )
+        if moments._spec != self._spec():
+            raise DataError(
+                f"the moments have {moments._spec}. "
+                "Give the estimator the same, or lower theirs with moments.select(degree=...)"
+            )
+        return moments._learnt
+
 
 class FixedAlpha(ExactRegressor):
     """One that is told its penalty."""
@@ -99,13 +113,21 @@ class FixedAlpha(ExactRegressor):
         """
         objective = self._own_objective()
         solver = self._solver()
-        with self._settings():
-            if isinstance(X, Moments):
-                model = from_moments(require_rows(self._given(X, y, sample_weight)), objective)
-            else:
-                spec = self._spec()
-                source = self._open_to_fit(spec, X, y, sample_weight)
-                model = fit_exactly(source, spec, objective, solver)
+        spec = self._spec()
+        settings = self._settings()
+
+        def opened() -> Source:
+            return self._open_to_fit(spec, X, y, sample_weight)
+
+        model = None
+        if spec == LINEAR and sample_weight is None and self.categorical is None and solver != "cg":
+            model = small.fit(X, y, objective, opened)
+        if not model:
+            with settings:
+                if isinstance(X, Moments):
+                    model = from_moments(require_rows(self._given(X, y, sample_weight)), objective)
+                else:
+                    model = fit_exactly(opened(), spec, objective, solver)
         return self._keep(FitState(state=model.gram, model=model))
 
     def partial_fit(
@@ -136,19 +158,6 @@ class FixedAlpha(ExactRegressor):
 
     def _solver(self) -> str:
         return "auto"
-
-    def _given(self, moments: Moments, y: Any, sample_weight: Any) -> Gram | None:
-        if y is not None or sample_weight is not None:
-            raise DataError(
-                "moments bring their own target and weights, "
-                "so y and sample_weight cannot be given too"
-            )
-        if moments._spec != self._spec():
-            raise DataError(
-                f"the moments have {moments._spec}. "
-                "Give the estimator the same, or lower theirs with moments.select(degree=...)"
-            )
-        return moments._learnt
 
 
 class LinearRegression(FixedAlpha):

@@ -13,8 +13,8 @@ class Parameterised:
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep the constructor's arguments, given as its `locals()`, as attributes."""
+        del arguments["self"]
         vars(self).update(arguments)
-        del vars(self)["self"]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters, by name."""

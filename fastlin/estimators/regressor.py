@@ -194,7 +194,10 @@ class Regressor(Parameterised, Saveable):
     @property
     def coef_(self) -> Floats:
         """The coefficients in the user's units. For 2-D `y`, a row for each target."""
-        return self._per_target(self._model.raw.take(self._model.reported, axis=1))
+        model = self._model
+        if not model.terms.factors:
+            return self._per_target(model.raw[:, 1:])
+        return self._per_target(model.raw.take(model.reported, axis=1))
 
     @property
     def intercept_(self) -> float | Floats:
@@ -267,8 +270,9 @@ class Regressor(Parameterised, Saveable):
 
     def _keep(self, learnt: FitState) -> Self:
         """End a successful call of `fit` or `partial_fit`."""
-        before = self._learnt.seen.terms.levels if self._learnt else {}
-        for name, levels in learnt.seen.terms.levels.items():
+        terms = learnt.seen.terms
+        before = self._learnt.seen.terms.levels if self._learnt and terms.factors else {}
+        for name, levels in terms.levels.items() if terms.factors else ():
             if levels is not before.get(name) and (alike := levels.lookalikes()):
                 warn(
                     f"column {name!r} has the levels {listing(alike)}, "

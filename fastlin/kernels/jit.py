@@ -1,6 +1,5 @@
 """The one compilation policy, and the array types that kernels are annotated with."""
 
-import contextlib
 import functools
 import hashlib
 import typing
@@ -14,6 +13,8 @@ import numpy as np
 from numba import types
 from numba.core.ccallback import CFunc
 from numpy.typing import NDArray
+
+from fastlin.kernels.cache import Cache
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -45,21 +46,27 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 # Numba's threading layers are not all safe under fork or concurrent callers.
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
+_compilers: list[Callable[[], Any]] = []
 _routines: list[CFunc] = []  # their code lives only as long as they do
 _body: Any = None  # each routine has its own
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile an entry point on first use, for its annotated types alone, and cache it on disk."""
-    dispatchers: list[Any] = []
+    compiled = functools.cache(functools.partial(_compile, function))
+    _compilers.append(compiled)
 
     @functools.wraps(function)
     def call(*args: Any) -> R:
-        if not dispatchers:
-            dispatchers.append(_compile(function))
-        return dispatchers[0](*args)
+        return compiled()(*args)
 
     return typing.cast(Callable[P, R], call)
+
+
+def compile_all() -> None:
+    """Compile or load every kernel whose module has been imported."""
+    for compiled in _compilers:
+        compiled()
 
 
 def inline(function: Callable[P, R], **options: Any) -> Callable[P, R]:
@@ -85,7 +92,8 @@ def routine(body: Any, name: str) -> int:
     function = FunctionType(_call_body.__code__, {"_body": body, "__name__": __name__})
     function.__qualname__ = f"{name}_{_source_digest()}"
     compiled: Any = CFunc(function, ((types.int64,), types.void), {}, {"_nrt": False})
-    _cache(compiled).compile()
+    compiled._cache = Cache(function)
+    compiled.compile()
     _routines.append(compiled)
     return compiled.address
 
@@ -99,18 +107,13 @@ def _require_jit() -> None:
         raise RuntimeError("fastlin's kernels have to be compiled. Unset NUMBA_DISABLE_JIT")
 
 
-def _cache(compiler: Any) -> Any:
-    with contextlib.suppress(RuntimeError):  # raised where no cache folder is writable
-        compiler.enable_caching()
-    return compiler
-
-
 def _compile(function: Callable[..., Any]) -> Any:
     _require_jit()
     # Numba watches only the function's own file. The digest covers what it calls, too.
     function.__qualname__ = f"{function.__name__}_{_source_digest()}"
     dispatcher = numba.njit(**_OPTIONS)(function)  # type: ignore[call-overload]
-    _cache(dispatcher).compile(_argument_types(function))
+    dispatcher._cache = Cache(function)
+    dispatcher.compile(_argument_types(function))
     dispatcher.disable_compile()
     return dispatcher
 

@@ -110,7 +110,8 @@ HALF_LIVES = 3  # between moves of a decaying window's shift, which must follow 
 SUFFIX_CELLS = 1 << 15  # of the sums that await a window's start, within L2,
 LEAST_SUFFIXES = 16  # unless so few would need too many checkpoints
 SORTED_CELLS = 1 << 20  # of the rows that are sorted by group at a time, within L3,
-ROWS_PER_TERM = 3  # or as many as give each group so many, to repay a visit to its sums
+ROWS_PER_TERM = 3  # or as many as give each group so many, to repay a visit to its sums,
+MOST_SORTED_CELLS = 1 << 25  # within 256 MB
 VISIT_ROWS = 8  # that cost as much as such a visit
 
 # The lasso.

@@ -21,6 +21,16 @@ def is_dear(rows: DD) -> bool:
     return n_rows > 4 and n_rows * size * size > tuning.DEAR_PRODUCTS
 
 
+def refinement_steps(least_eigenvalue: float, is_dear: bool) -> int:
+    """Count the steps of a solve, each of which multiplies its error by the same factor.
+
+    Digits past float64 matter to the raw coefficients, where terms cancel. They are given up only
+    where they are dear.
+    """
+    goal = 4e-10 if is_dear else 1e-22
+    return math.ceil(math.log(goal) / math.log(16 * EPSILON / least_eigenvalue))
+
+
 class Cholesky:
     """The factor of `matrix[columns][:, columns] + diag(ridge)`, scaled to unit diagonal.
 
@@ -57,12 +67,7 @@ class Cholesky:
         """Solve `x @ matrix = rows` on `columns`, with `x` zero elsewhere."""
         _, n_rows, size = rows.parts.shape
         solution = np.zeros((2, n_rows, size))
-        steps = 1
-        if refine:
-            # Each step multiplies the error by the same factor. Digits past float64 matter to the
-            # raw coefficients, where terms cancel. They are given up only where they are dear.
-            goal = 4e-10 if is_dear(rows) else 1e-22
-            steps = math.ceil(math.log(goal) / math.log(16 * EPSILON / self.least))
+        steps = refinement_steps(self.least, is_dear(rows)) if refine else 1
 
         def task(slices: threads.Slices) -> None:
             factor = self.matrix.parts, self.ridge, self.columns, self.scale, self.factor

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
@@ -90,7 +91,7 @@ class GroupFits(Fits):
         self._shift = shift
         self._shifted = shifted  # the coefficients of the shifted terms
 
-    @property
+    @functools.cached_property
     def keys(self) -> np.ndarray:
         """The sorted labels. For several columns, they are tuples."""
         return self._keys.of(self._keys.in_order())
@@ -163,8 +164,10 @@ class _GroupSums:
         self.epsilon = np.maximum(self.epsilon, chunk.epsilon)
         self.n_dropped += chunk.n_dropped
         self._require_room()
-        per_group = tuning.ROWS_PER_TERM * self.lanes.size
-        enough = max(tuning.SORTED_CELLS // terms.n_inputs, per_group * self.keys.n_groups)
+        n_groups = self.keys.n_groups
+        enough = tuning.ROWS_PER_TERM * self.lanes.size * n_groups
+        enough = min(enough, max(tuning.MOST_SORTED_CELLS // terms.n_inputs, 4 * n_groups))
+        enough = max(enough, tuning.SORTED_CELLS // terms.n_inputs)
         self.waiting.n_expected = 2 * enough if self.n_rows else min(enough, chunk.length)
         for segment in chunk.with_weight().segments(enough):
             self.waiting.append(segment)
@@ -239,7 +242,9 @@ class _GroupSums:
 
     def _require_room(self) -> None:
         lanes = self.lanes
-        n_cells = 4 * lanes.n_sums + 2 * tuning.ROWS_PER_TERM * lanes.size * lanes.terms.n_inputs
+        n_cells = (
+            5 * lanes.n_sums + 8 * lanes.terms.n_inputs
+        )  # while the table grows, and rows wait
         remedy = "Use fewer features, or fit some of the groups at a time"
         lanes.require_room(self.keys.n_groups, n_cells, remedy)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -34,6 +35,20 @@ class Folds:
     n_read: int = 0
     n_dropped: int = 0
     n_earlier: int = 0  # on a cluster, the rows of earlier calls, which this state lacks
+
+    @staticmethod
+    def of(grams: Sequence[Gram]) -> Folds:
+        """Return folds that have these moments."""
+        renamed = [gram.renamed_like(grams[0].terms) for gram in grams]
+        terms = functools.reduce(Terms.merge, (gram.terms for gram in renamed))
+        return Folds(
+            terms=terms,
+            seed=0,
+            n_random=0,
+            grams={k: gram.arranged(terms) for k, gram in enumerate(renamed)},
+            n_read=sum(gram.n_rows for gram in grams),
+            n_dropped=sum(gram.n_dropped for gram in grams),
+        )
 
     @property
     def n_rows(self) -> int:

@@ -73,15 +73,11 @@ def on_moments(rounds: Iterable[tuple[Folds, Round]], grid: Grid) -> FittedModel
     errors = []
     total = None
     for folds, splitting in rounds:
-        sums = _CellSums(folds, splitting.labels)
+        whole, sets = _sums_of_sets(folds, splitting)
         with blas.limited(folds.terms.n_coef):
             if not total:
-                total = dataclasses.replace(sums.total, n_dropped=folds.n_dropped)
+                total = dataclasses.replace(whole, n_dropped=folds.n_dropped)
                 alphas = grid.alphas_of_moments(total)
-            sets = [
-                (sums.of(split.train), sums.of(split.test), split) for split in splitting.splits
-            ]
-            del sums
             judge = functools.partial(_errors_of_moments, grid, alphas, splitting)
             cost = 0 if grid.scoring.needs_rows else _threaded_cost(folds.terms, grid)
             errors += threads.in_parallel(judge, [each for each in sets if each[1].n_rows], cost)
@@ -108,34 +104,44 @@ def on_rows(source: Source, spec: TermSpec, rounds: Iterable[Round], grid: Grid)
     return dataclasses.replace(lasso.solve(data(source, best)), search=search)
 
 
-class _CellSums:
-    """Sums of cells. They only add, as subtracting a cell with an outlier would leave noise."""
+def _sums_of_sets(folds: Folds, splitting: Round) -> tuple[Gram, list[tuple[Gram, Gram, Split]]]:
+    """Return the sum of all the cells, and those of each split's training and test set.
 
-    def __init__(self, folds: Folds, labels: Sequence[Label]) -> None:
-        self.terms = folds.terms
-        self.cells = [
-            folds.grams[label].arranged(self.terms)
-            if label in folds.grams
-            else Gram.empty(self.terms)
-            for label in labels
-        ]
-        self.prefixes = list(itertools.accumulate(self.cells, Gram.merge))
-        self.suffixes = self.cells[-1:]  # by length, made as they are needed
-        self.total = self.prefixes[-1]
+    They are built by adding, because subtracting a cell that holds an outlier would leave noise.
+    Going backwards, k folds need only one running suffix, and one prefix fewer at each step.
+    """
+    terms = folds.terms
+    grams = (folds.grams.get(label) for label in splitting.labels)
+    cells = [gram.arranged(terms) if gram else Gram.empty(terms) for gram in grams]
+    prefixes = list(itertools.accumulate(cells, Gram.merge))
+    total = prefixes[-1]
+    suffix_start, suffix = len(cells) - 1, cells[-1]
 
-    def of(self, runs: Runs) -> Gram:
-        return (
-            functools.reduce(Gram.merge, map(self._run, runs)) if runs else Gram.empty(self.terms)
-        )
-
-    def _run(self, run: range) -> Gram:
+    def of_run(run: range) -> Gram:
+        nonlocal suffix_start, suffix
         if run.start == 0:
-            return self.prefixes[len(run) - 1]
-        if run.stop < len(self.cells):
-            return functools.reduce(Gram.merge, self.cells[run.start : run.stop])
-        while len(self.suffixes) < len(run):
-            self.suffixes.append(self.cells[-1 - len(self.suffixes)].merge(self.suffixes[-1]))
-        return self.suffixes[len(run) - 1]
+            return prefixes[len(run) - 1]
+        if run.stop < len(cells) or run.start > suffix_start:
+            return functools.reduce(Gram.merge, cells[run.start : run.stop])
+        suffix = functools.reduce(Gram.merge, cells[run.start : suffix_start], suffix)
+        suffix_start = run.start
+        return suffix
+
+    def of_runs(runs: Runs) -> Gram:
+        return functools.reduce(Gram.merge, map(of_run, runs)) if runs else Gram.empty(terms)
+
+    splits = splitting.splits
+    longest = (
+        max((len(run) for run in (*train, *test) if not run.start), default=0)
+        for train, test in splits
+    )
+    sets = []
+    for split, n_needed in reversed(
+        list(zip(splits, itertools.accumulate(longest, max), strict=True))
+    ):
+        del prefixes[n_needed:]
+        sets.append((of_runs(split.train), of_runs(split.test), split))
+    return total, sets[::-1]
 
 
 class _Fits(NamedTuple):

@@ -55,6 +55,7 @@ class Cutter:
 
     def __init__(self, roles: Roles, request: Request) -> None:
         self.roles = roles
+        self.is_fitting = request.fitting
         self.is_shifted = request.is_shifted
         self.weight_name = roles.weight or "sample_weight"
         self.label_readers: dict[tuple[str, bool], LabelReader] = {}
@@ -124,7 +125,7 @@ class Cutter:
             X=arrays[: len(X)],
             y=arrays[len(X) : len(X) + len(columns.y)],
             weight=arrays[-1] if weight else None,
-            categories=self._labels(labelled, rows, keep_order=True),
+            categories=self._labels(labelled, rows, keep_order=self.is_fitting),
             auxiliary=dict(zip(auxiliary, arrays[len(X) + len(columns.y) :], strict=False)),
             groups=self._labels(columns.groups, rows, keep_order=False),
             kept={name: column[rows] for name, column in columns.kept.items()},

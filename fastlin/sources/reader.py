@@ -146,11 +146,23 @@ class Reader:
         """Return the schema and, for each piece of a table, its features and its named columns."""
         groups = self.request.groups
         table = self._with_elements(table)
-        schema, features = self._features(table, targets.names, targets.flat, set(groups))
-        used = [*features, *schema.auxiliary, *groups]
-        table.require(used)
-        used += self._kept(table, used)
-        table.refuse_duplicates(used)
+        schema = self.schema
+        is_bare = not self.request.fitting and not groups and not self.request.keep
+        if (
+            is_bare
+            and schema
+            and schema.named
+            and table.named
+            and schema.columns == tuple(table.names)
+        ):
+            features: Sequence[str] = schema.features  # the usual case, which needs no matching
+            used = list(table.names)
+        else:
+            schema, features = self._features(table, targets.names, targets.flat, set(groups))
+            used = [*features, *schema.auxiliary, *groups]
+            table.require(used)
+            used += self._kept(table, used)
+            table.refuse_duplicates(used)
         has_others = schema.categorical or schema.auxiliary or groups or self.request.keep
         if used == list(table.names) and not has_others and (matrix := table.matrix()) is not None:
             return schema, [([matrix], {})]

@@ -118,7 +118,7 @@ class Gram:
 
     def merge(self, other: Gram) -> Gram:
         """Return the moments of both sets of rows."""
-        other = other._renamed_like(self.terms)
+        other = other.renamed_like(self.terms)
         terms = self.terms.merge(other.terms)
         left = self._dense_arranged(terms)
         right = other._dense_arranged(terms)
@@ -235,6 +235,19 @@ class Gram:
         """Return the moments of the monomials up to a lower degree."""
         return self.arranged(self.terms.at_degree(degree))
 
+    def renamed_like(self, terms: Terms) -> Gram:
+        """Return these moments with the names of other terms, wherever they match by position."""
+        terms.spec.require_same(self.terms.spec)
+        if terms.schema == self.terms.schema:
+            return self
+        renamed = Terms(
+            self.terms.schema.renamed_like(terms.schema), terms.spec, self.terms.categories
+        )
+        levels = copy.copy(self.levels)
+        if levels:
+            levels.terms = renamed
+        return dataclasses.replace(self, terms=renamed, levels=levels)
+
     def _has_shift(self, shift: Floats) -> bool:
         return shift is self.shift or bool((shift == self.shift).all())
 
@@ -305,19 +318,6 @@ class Gram:
             if precision is not Precision.PRECISE:
                 blocks.take_ones_from_levels(total.sums, self.levels)
         return total
-
-    def _renamed_like(self, terms: Terms) -> Gram:
-        """Return these moments with the names of other terms, wherever they match by position."""
-        terms.spec.require_same(self.terms.spec)
-        if terms.schema == self.terms.schema:
-            return self
-        renamed = Terms(
-            self.terms.schema.renamed_like(terms.schema), terms.spec, self.terms.categories
-        )
-        levels = copy.copy(self.levels)
-        if levels:
-            levels.terms = renamed
-        return dataclasses.replace(self, terms=renamed, levels=levels)
 
 
 def accumulate_gram(source: Source, spec: TermSpec, start: Gram | None = None) -> Gram | None:

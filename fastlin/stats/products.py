@@ -37,14 +37,22 @@ def add_products(
     """Return the dense terms' earlier sums plus the chunk's, and its rows of positive weight."""
     if is_quicker_by_pairs(chunk, terms, precision):
         return _add_by_pairs(chunk, terms, shift, earlier)
-    block = tuning.GRAM_BLOCK
-    if precision is Precision.ROUGH:
-        block = tuning.ROUGH_BLOCK
-    elif terms.n_packed <= tuning.NARROW_TERMS:
-        block = tuning.NARROW_GRAM_BLOCK
+    block = block_rows(terms, precision)
     packer = Packer(chunk, terms, shift, block, factors=False, may_mask=True, packs_sparse=True)
     cost = tuning.gram_row_cost(terms.n_dense, terms.n_targets) * _COSTS[precision]
     return _add(packer, terms, cost, functools.partial(_by_tiles, packer, precision), earlier)
+
+
+def block_rows(terms: Terms, precision: Precision) -> int:
+    """Return how many rows to pack at a time."""
+    if precision is Precision.ROUGH:
+        return tuning.ROUGH_BLOCK
+    return tuning.NARROW_GRAM_BLOCK if terms.n_packed <= tuning.NARROW_TERMS else tuning.GRAM_BLOCK
+
+
+def strips_shape(terms: Terms) -> tuple[int, int, int]:
+    """Return that of one thread's sums. The last strip is for the targets' squares."""
+    return round_up(terms.n_dense, STRIP) // STRIP + 1, round_up(terms.n_packed, STRIP), 2 * STRIP
 
 
 def is_quicker_by_pairs(chunk: Chunk, terms: Terms, precision: Precision) -> bool:
@@ -92,11 +100,10 @@ def _add(
     """Run the task that `plan` gives for a number of shares."""
     parts, n_shares = _split(packer, terms, cost)
     task = plan(n_shares)
-    padded = round_up(terms.n_packed, STRIP)
-    n_strips = round_up(terms.n_dense, STRIP) // STRIP + 1  # the last is for the targets' squares
-    strip_cells = padded * 2 * STRIP
+    n_strips, padded, width = strips_shape(terms)
+    strip_cells = padded * width
     spacing = -(-PAGE_CELLS // strip_cells) if len(parts) > 1 else 0  # strips that fill a page
-    strips = packer.zeros(len(parts), n_strips + spacing, padded, 2 * STRIP)
+    strips = packer.zeros(len(parts), n_strips + spacing, padded, width)
     jobs = list(itertools.product(range(len(parts)), range(n_shares)))
     counts = threads.run(
         tasks=[functools.partial(task, strips[part, :n_strips], share) for part, share in jobs],

@@ -14,7 +14,7 @@ from fastlin.kernels.packing.pack import LINE
 from fastlin.kernels.simd import TARGET
 from fastlin.kernels.tiles import STRIP, Precision, tile_height
 
-_NO_FETCHES = np.array([Fetch(address=0, row_stride=0, pace=0)], np.int64)
+NO_FETCHES = np.array([Fetch(address=0, row_stride=0, pace=0)], np.int64)
 
 
 class Schedule(NamedTuple):
@@ -46,7 +46,7 @@ def fetches(packer: Packer, n_tiles: int, precision: Precision) -> Ints:
     """Return a table of `Fetch`es that spreads the prefetching of the next block over the tiles."""
     is_cached = len(packer.rows) * packer.n_packed <= tuning.CACHED_CELLS
     if len(packer.order) or is_cached or precision is Precision.ROUGH:  # whose blocks outgrow L2
-        return _NO_FETCHES
+        return NO_FETCHES
     streams = []  # the address and stride of each run of memory that advances with the rows
     for array in packer.arrays:
         down = array.row_stride

@@ -27,6 +27,8 @@ from fastlin.sources.columns.numbers import EXACT_INTEGERS, from_arrow
 from fastlin.sources.columns.orders import merge_orders
 from fastlin.sources.labels import NO_LABELS, Labels, hashes
 
+FEW_USED = 16  # labels of a dictionary for each row, past which only those in use are converted
+
 
 class LabelReader:
     """Reads one column, window by window. Windows that share a dictionary convert it once."""
@@ -51,15 +53,18 @@ class LabelReader:
         return _joined(parts)
 
     def _dictionary(self, shared: "_Shared", run: list[Column], is_ordered: bool) -> Encoded:
-        if not self.latest or self.latest[0] != shared:
-            values = self._values(plain(shared.values))
-            if self.keep_order and is_ordered:
-                values = values._replace(order=values.present_labels())
-            self.latest = shared, values
         indices = [_indices(piece) for piece in run]
         joined = indices[0] if len(run) == 1 else np.concatenate(indices)
         if joined.max(initial=-1) >= len(shared.values):  # Arrow trusts its files, and kernels us
             raise DataError("a dictionary column is damaged: an index lies outside its labels")
+        keeps_order = self.keep_order and is_ordered
+        if not self.latest or self.latest[0] != shared:
+            if not keeps_order and FEW_USED * len(joined) < len(shared.values) and len(run) == 1:
+                return self._values(plain(shared.values.take(run[0].indices)))
+            values = self._values(plain(shared.values))
+            if keeps_order:
+                values = values._replace(order=values.present_labels())
+            self.latest = shared, values
         return self.latest[1].take(joined)
 
     def _values(self, values: Column) -> Encoded:

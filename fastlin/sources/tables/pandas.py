@@ -18,11 +18,13 @@ FIRST_ROWS = 100  # of a column of objects, that show whether it holds lists
 def open_frame(frame: Any, place: Place) -> Table:
     """Describe a data frame."""
     names, named = column_names(frame.columns.tolist())
-    dtypes = frame.dtypes.tolist()
+    # Every public way makes a series of each column, which takes longer than to predict a row.
+    arrays = list(frame._iter_column_arrays())
+    dtypes = [array.dtype for array in arrays]
 
     def read(used: list[str], _: set[str]) -> Iterator[Batch]:
-        series = {name: values for name, (_, values) in zip(names, frame.items(), strict=True)}
-        yield Batch({name: column(series[name]) for name in used}, place)
+        by_name = dict(zip(names, arrays, strict=True))
+        yield Batch({name: _of_array(by_name[name]) for name in used}, place)
 
     def matrix() -> Array | None:
         if len(set(dtypes)) != 1 or dtypes[0] not in READABLE:
@@ -40,7 +42,7 @@ def open_frame(frame: Any, place: Place) -> Table:
     objects = [
         k for k, dtype in enumerate(dtypes) if dtype.kind == "O" and names[k] not in categorical
     ]
-    lists = dict.fromkeys(names[k] for k in objects if _holds_lists(frame, k, dtypes[k]))
+    lists = dict.fromkeys(names[k] for k in objects if _holds_lists(arrays[k]))
     return Table(
         names,
         read,
@@ -53,10 +55,10 @@ def open_frame(frame: Any, place: Place) -> Table:
     )
 
 
-def _holds_lists(frame: Any, position: int, dtype: Any) -> bool:
-    if dtype.name != "object":
-        return "list<" in dtype.name
-    return any(isinstance(value, list | np.ndarray) for value in frame.iloc[:FIRST_ROWS, position])
+def _holds_lists(array: Any) -> bool:
+    if array.dtype.name != "object":
+        return "list<" in array.dtype.name
+    return any(isinstance(value, list | np.ndarray) for value in array[:FIRST_ROWS])
 
 
 def column_names(labels: Sequence[Any]) -> tuple[list[str], bool]:
@@ -71,18 +73,34 @@ def column_names(labels: Sequence[Any]) -> tuple[list[str], bool]:
 
 def column(series: Any) -> Column:
     """Return a series as a NumPy or Arrow array."""
-    dtype = series.dtype
-    if isinstance(dtype, np.dtype) and dtype.kind in "fiubc":
-        return series.to_numpy()
-    if dtype.name.startswith("Sparse"):
-        return series.array if dtype.subtype.kind in "fiub" else to_arrow(series.array)
-    if dtype.name != "category":
-        return to_arrow(series)
+    is_numpy = isinstance(series.dtype, np.dtype) and series.dtype.kind not in "mM"
+    return _of_array(series.to_numpy() if is_numpy else series.array)
+
+
+def _of_array(array: Any) -> Column:
+    import pandas as pd
     import pyarrow as pa
 
-    codes = series.cat.codes.to_numpy()
-    categories = to_arrow(dtype.categories)
+    dtype = array.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiubc":
+        return array
+    if dtype.name.startswith("Sparse"):
+        return array if dtype.subtype.kind in "fiub" else to_arrow(array)
+    if hasattr(array, "__arrow_array__"):
+        return array.__arrow_array__()
+    if dtype.name != "category":
+        return to_arrow(pd.Series(array, dtype=dtype, copy=False))
+    codes = array.codes
+    categories = _of_categories(dtype.categories)
     if isinstance(categories, pa.ChunkedArray):
         categories = categories.combine_chunks()
     mask = codes < 0 if codes.min(initial=0) < 0 else None
     return pa.DictionaryArray.from_arrays(codes, categories, mask=mask, ordered=True, safe=False)
+
+
+def _of_categories(index: Any) -> Column:
+    return (
+        index.array.__arrow_array__()
+        if hasattr(index.array, "__arrow_array__")
+        else to_arrow(index)
+    )

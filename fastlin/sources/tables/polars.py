@@ -18,31 +18,40 @@ def open_frame(frame: Any, place: Place) -> Table:
     """Describe a data frame or a lazy frame."""
     import polars as pl
 
-    types = frame.collect_schema()
     is_lazy = isinstance(frame, pl.LazyFrame)
-    position = {name: k for k, name in enumerate(types)}  # a name could be taken for a pattern
+    if is_lazy:
+        schema = frame.collect_schema()
+        columns, dtypes = schema.names(), schema.dtypes()
+    else:
+        columns, dtypes = frame.columns, frame.dtypes
+    kinds = set(map(type, dtypes))  # far quicker to compare than each column's type
 
     def pieces(names: list[str]) -> Iterable[Any]:
         if not is_lazy:
             return [frame]
         require_version(pl, "1.37.1", "can end a stream of rows early, with no error")
+        position = {name: k for k, name in enumerate(columns)}  # a name could look like a pattern
         selected = frame.select(pl.nth([position[name] for name in names]))
         return selected.collect_batches(chunk_size=QUERY_ROWS)
 
     def matrix() -> Array | None:
-        dtypes = set(types.dtypes())
         is_small = frame.height * frame.width <= SMALL_CELLS
-        is_uniform = dtypes in ({pl.Float64}, {pl.Float32})
+        is_uniform = kinds in ({pl.Float64}, {pl.Float32})
         return frame.to_numpy() if is_small and is_uniform and polars_is_safe() else None
 
     read = reading(pieces, lambda piece, name: column(piece.get_column(name)), place)
-    lists = {name: dtype for name, dtype in types.items() if isinstance(dtype, pl.Array | pl.List)}
+
+    def of_kinds(*wanted: type) -> dict[str, Any]:
+        pairs = () if kinds.isdisjoint(wanted) else zip(columns, dtypes, strict=True)
+        return {name: dtype for name, dtype in pairs if isinstance(dtype, wanted)}
+
+    lists = of_kinds(pl.Array, pl.List)
     return Table(
-        names=types.names(),
+        names=columns,
         read=read,
         place=place,
-        categorical={name for name, dtype in types.items() if dtype in (pl.Categorical, pl.Enum)},
-        index_columns=stored_index(types),
+        categorical=of_kinds(pl.Categorical, pl.Enum).keys(),
+        index_columns=stored_index(columns),
         matrix=matrix,
         lists={
             name: getattr(dtype, "size", None)

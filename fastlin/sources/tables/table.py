@@ -82,6 +82,10 @@ def reading(
 
 def stored_index(names: Iterable[str]) -> set[str]:
     """Return the names under which pandas and Dask store an index that has none of its own."""
+    names = list(names)
+    joined = "".join(names)
+    if all(names) and "__" not in joined and "Unnamed" not in joined:  # quicker, on many columns
+        return set()
     return {
         name
         for name in names
