@@ -74,11 +74,9 @@ JOBS = {
 }
 
 if __name__ == "__main__":
-    print(
-        "| Job | ms | At ten times the size | MB | At ten times the size |\n|---|--:|--:|--:|--:|"
-    )
+    print("| Job | ms | ms at ten times the size | MB | MB at ten times the size |")
+    print("|---|--:|--:|--:|--:|")
     for name, make in JOBS.items():
         (time, size), (more_time, more_size) = (measure(make(scale)) for scale in (1, 10))
-        print(
-            f"| {name} | {time * 1e3:,.0f} | {more_time * 1e3:,.0f} | {size:,.0f} | {more_size:,.0f} |"
-        )
+        figures = time * 1e3, more_time * 1e3, size, more_size
+        print(f"| {name} | {' | '.join(f'{figure:,.1f}' for figure in figures)} |")

@@ -9,4 +9,4 @@ myst_heading_anchors = 3
 autodoc_typehints = "none"
 autodoc_default_options = {"members": True, "inherited-members": True}
 napoleon_use_param = False  # the types are prose, and name nothing to link to
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import statsmodels.api as sm
-from hypothesis import assume, given
+from hypothesis import given, reject
 from hypothesis import strategies as st
 from sklearn.preprocessing import PolynomialFeatures
 
@@ -54,7 +54,8 @@ def assert_exact(fits, k, X, y, weight, **options):
     design = np.sqrt(weight)[:, None] * (terms - centre * options["fit_intercept"])
     sizes = np.linalg.norm(design, axis=0)
     of_qr = np.linalg.cond(design / sizes) * np.finfo(float).eps
-    assume(of_qr < 1e-5)  # beyond, the columns may count as dependent
+    if of_qr > 1e-5:  # the columns may count as dependent
+        reject()
     tolerance = max(1e-9, of_qr) * np.abs(coef * sizes).max()
     assert np.abs((fits.coef[k] - coef) * sizes).max() <= tolerance
     reach = np.abs(centre / np.where(sizes > 0, sizes, 1)).sum() + weight.sum() ** -0.5
@@ -141,6 +142,19 @@ def test_an_outlier_leaves_no_trace(rng, shape, outlier):
     spoilt = fastlin.fit_rolling(X, y, **shape).to_frame()
     pd.testing.assert_frame_equal(spoilt[gone:], clean.to_frame()[gone:], rtol=1e-10, atol=1e-11)
     pd.testing.assert_frame_equal(spoilt[:2047], clean.to_frame()[:2047], check_exact=True)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("row", [0, 49])
+def test_an_outlier_of_tiny_weight_may_be_the_shift(rng, fit_intercept, row):
+    X, y, weight = rng.normal(size=(50, 2)), rng.normal(size=50), np.ones(50)
+    X[row], y[row], weight[row] = [1e7, -3e7], 1e7, 1e-15
+    options = {"fit_intercept": fit_intercept}
+    for fits in (
+        fastlin.fit_groups(X, y, np.zeros(50), sample_weight=weight, **options),
+        fastlin.fit_rolling(X, y, sample_weight=weight, **options),
+    ):
+        assert_exact(fits, -1, X, y, weight, **options)
 
 
 def test_long_integers_keep_their_digits(rng):
@@ -254,6 +268,12 @@ def test_many_groups_on_threads(rng):
 def test_bad_options(data, options, message):
     with pytest.raises(ValueError, match=message):
         fastlin.fit_rolling(*data, **options)
+
+
+def test_labels_that_look_alike_get_a_warning(data):
+    for fit in fastlin.fit_groups, fastlin.fit_rolling:
+        with pytest.warns(UserWarning, match="spellings of one"):
+            fit(*data, by=["north", "North "] * 250)
 
 
 def test_bad_data(data, monkeypatch):

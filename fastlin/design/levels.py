@@ -16,6 +16,7 @@ from fastlin.errors import DataError, listing
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Codes, Ints
 from fastlin.kernels.labels import ABSENT
+from fastlin.runtime.notices import warn
 from fastlin.sources.chunk import Array, Encoded
 from fastlin.sources.columns.orders import merge_orders
 from fastlin.sources.labels import NO_LABELS, Labels
@@ -139,7 +140,16 @@ class Levels:
         is_seen = True if other.is_unseen is None else ~other.is_unseen
         return self.covering(column, lambda flags: np.flatnonzero(flags & is_seen), name)[0]
 
-    def lookalikes(self) -> list[Label]:
+    def warn_of_lookalikes(self, name: str) -> None:
+        """Tell the user if some labels of a column may be meant as one."""
+        if alike := self._lookalikes():
+            warn(
+                f"column {name!r} has the levels {listing(alike)}, "
+                "which look like spellings of one. They are fitted apart",
+                UserWarning,
+            )
+
+    def _lookalikes(self) -> list[Label]:
         """Return the first labels that differ only in case, padding or a full stop, if any do."""
         if self.labels.are_integers or len(self) > MOST_COMPARED:
             return []

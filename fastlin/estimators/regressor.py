@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fastlin import parameters, requests
 from fastlin.design import unseen
 from fastlin.design.polynomial import TermSpec
-from fastlin.errors import listing, not_fitted
+from fastlin.errors import not_fitted
 from fastlin.estimators.fit_state import FitState
 from fastlin.estimators.protocol import Parameterised
 from fastlin.kernels.jit import Floats
@@ -24,7 +24,6 @@ from fastlin.model.objective import Objective
 from fastlin.model.penalty import Penalty
 from fastlin.model.predictor import LinearPredictor
 from fastlin.runtime import blas
-from fastlin.runtime.notices import warn
 from fastlin.runtime.settings import Settings
 from fastlin.runtime.urls import StorageOptions
 from fastlin.solvers.levels import plan
@@ -273,12 +272,8 @@ class Regressor(Parameterised, Saveable):
         terms = learnt.seen.terms
         before = self._learnt.seen.terms.levels if self._learnt and terms.factors else {}
         for name, levels in terms.levels.items() if terms.factors else ():
-            if levels is not before.get(name) and (alike := levels.lookalikes()):
-                warn(
-                    f"column {name!r} has the levels {listing(alike)}, "
-                    "which look like spellings of one. They are fitted apart",
-                    UserWarning,
-                )
+            if levels is not before.get(name):
+                levels.warn_of_lookalikes(name)
         self._learnt = learnt
         return self
 

@@ -6,7 +6,7 @@ from typing import Any
 from numba.core import caching
 
 
-def _read_only(locator: Any) -> type:
+def _read_only(locator: Any) -> Any:
     return type(locator.__name__, (locator,), {"ensure_cache_path": lambda _: None})
 
 

@@ -77,6 +77,7 @@ def fit_groups(
     with Settings(n_jobs, progress):
         source = open_source(X, y, sample_weight, Request(owner="fit_groups"), by)
         sums = require_rows(source.accumulate(lambda schema: _GroupSums(options.lanes(schema))))
+        sums.keys.warn_of_lookalikes()
         return sums.solved(options)
 
 

@@ -60,6 +60,11 @@ class Keys(NamedTuple):
         categories = self.categories.merge(other.categories)
         return Keys(self.factor, categories), self.factor.codes_in(other.categories, categories)
 
+    def warn_of_lookalikes(self) -> None:
+        """Tell the user if some labels may be meant as one."""
+        for name in self.factor.columns:
+            self.categories[name,].warn_of_lookalikes(name)
+
     def in_order(self) -> Ints:
         """Return the codes, sorted by their labels."""
         return self.factor.in_order(self.categories)

@@ -105,6 +105,7 @@ def fit_rolling(
         source = open_source(X, y, sample_weight, Request(owner="fit_rolling"), by)
         n_expected = source.n_rows or 0
         series = require_rows(source.accumulate(empty))
+        series.keys.warn_of_lookalikes()
         least = min_rows or size or series.lanes.terms.n_dense - (not options.fit_intercept)
         longest = series.n_rows + 1  # any window that never fills is the same
         shape = windows.window_of(

@@ -13,10 +13,12 @@ from fastlin.kernels.simd import Array, Value
 BLOCK = 3  # rows that share each load of a pivot's row. Arrays have that many to spare
 GOAL = 5e-10  # for the error of the standardised coefficients
 RSS_GOAL = 1e-7
+LEAST_EFFECT = 1e-5  # of the target's norm, for the coefficients to stand clear of its rounding
 NOISE_FLOOR = 2.0**-43  # as for a single fit
 # The cells of `Room.measures`. The caller sets the first two.
-N_ROWS, N_EFFECTIVE, TSS, LEAST_DIAGONAL, RSS, INFLATION, NOISE, SIZE = range(8)
-VERDICT, VARIANCE, R_SQUARED, PREDICTION, N_MEASURES = range(8, 13)
+N_ROWS, N_EFFECTIVE, TSS, LEAST_DIAGONAL, RSS, INFLATION, NOISE = range(7)
+TARGET_SQUARES, COEF_SQUARES, CANCELLATION = range(7, 10)
+VERDICT, VARIANCE, R_SQUARED, PREDICTION, N_MEASURES = range(10, 15)
 TRUSTED, DOUBTFUL, NO_FIT = range(3)
 # The last columns of a result. Before them come the coefficients, and then their standard errors.
 R2, N_SAMPLES, FORECAST = range(-3, 0)
@@ -63,14 +65,19 @@ def solve(layout: Layout, model: Model, current: Current, room: Room) -> None:
             sums.change_basis(room.penalty, layout.shift_steps, current)
         sums.combine(room.factor, room.factor[: len(room.penalty)], model.alpha, room.penalty)
     if not model.fit_intercept:
+        before = room.penalty  # which has been used
+        sums.combine(before, room.factor[: len(before)], 0.0, before)
         sums.set_offsets(current, current.shift, room.zeros)
         sums.change_basis(room.factor, layout.origin_steps, current)
+        _measure_cancellation(room.factor, before, size, room.measures)
     _bound_noise(room.factor, model.epsilon, current.shift, layout.products, room.noise)
     if not model.fit_intercept:
         _drop_ones(room.factor, size)
     _factorise(room.factor, size, room.diagonal, room.measures)
     _invert(room.inverse, room.factor, size, room.diagonal, room.noise, room.measures)
-    if not model.fit_intercept:
+    if model.fit_intercept:
+        _unshift_target(room.inverse, size, current.shift)
+    else:
         _change_back(room.inverse, size, layout.origin_steps, current.offsets)
     _read_coefficients(room.inverse, size, room.shifted)
     sums.set_offsets(current, room.zeros, current.shift)
@@ -78,11 +85,10 @@ def solve(layout: Layout, model: Model, current: Current, room: Room) -> None:
     _read_coefficients(room.inverse, size, room.raw)
     _judge(model, room)
     _read_errors(room.inverse, size, room.measures, room.stderr)
-    for fit in range(FITS):
-        level = current.shift[len(current.shift) - 1, fit] if model.fit_intercept else 0.0
-        room.shifted[0, fit] += level
-        room.raw[0, fit] = room.raw[0, fit] + level if model.fit_intercept else 0.0
-        room.stderr[0, fit] = room.stderr[0, fit] if model.fit_intercept else np.nan
+    if not model.fit_intercept:
+        for fit in range(FITS):
+            room.raw[0, fit] = 0.0
+            room.stderr[0, fit] = np.nan
 
 
 @inline
@@ -98,11 +104,13 @@ def _judge(model: Model, room: Room) -> None:
     for fit in range(FITS):
         is_exact = is_free & (measures[N_ROWS, fit] == n_unknowns)
         is_empty = is_free & (measures[N_ROWS, fit] < n_unknowns)
-        is_empty |= ~(measures[LEAST_DIAGONAL, fit] > 0)
-        is_enough = model.rounding * measures[INFLATION, fit] <= GOAL
-        is_enough &= is_exact | (
-            model.rounding * measures[SIZE, fit] <= RSS_GOAL * measures[RSS, fit]
-        )
+        is_known = is_precise | model.fit_intercept  # as a zero may otherwise be cancellation
+        is_empty |= is_known & ~(measures[LEAST_DIAGONAL, fit] > 0)
+        rounding = model.rounding * (1.0 if model.fit_intercept else measures[CANCELLATION, fit])
+        of_target, of_coef = measures[TARGET_SQUARES, fit], measures[COEF_SQUARES, fit]
+        is_enough = rounding * measures[INFLATION, fit] <= GOAL
+        is_enough &= of_coef >= LEAST_EFFECT**2 * of_target
+        is_enough &= is_exact | (rounding * (of_target + of_coef) <= RSS_GOAL * measures[RSS, fit])
         is_trusted = (measures[NOISE, fit] < 1) & (is_enough | is_precise)
         verdict = TRUSTED if is_trusted else NO_FIT if is_precise else DOUBTFUL
         measures[VERDICT, fit] = NO_FIT if is_empty else verdict
@@ -168,6 +176,18 @@ def _bound_noise(
 
 
 @in_both_precisions
+def _measure_cancellation(
+    a: Arithmetic, after: Array, before: Array, size: Value, measures: Array
+) -> None:
+    """Find by how much a change of basis has shrunk a sum of squares, but not its error."""
+    worst = a.plain(measures).at(CANCELLATION)
+    worst[0] = a.number(1.0)
+    with a.code.loop(size) as i:
+        ratio = a.cells(before).row(i)[i].high / a.cells(after).row(i)[i].high
+        worst[0] = a.number(a.code.call("maxnum", worst[0].high, a.code.call("fabs", ratio)))
+
+
+@in_both_precisions
 def _drop_ones(a: Arithmetic, matrix: Array, size: Value) -> None:
     with a.code.loop(size) as i:
         a.cells(matrix).row(i)[0] = a.number(0.0)
@@ -180,7 +200,7 @@ def _factorise(a: Arithmetic, matrix: Array, size: Value, diagonal: Array, measu
     cells = a.cells(matrix)
     n_dense = size - 1
     a.plain(measures)[LEAST_DIAGONAL] = cells[0]
-    a.plain(measures)[SIZE] = cells.row(n_dense)[n_dense]
+    a.plain(measures)[TARGET_SQUARES] = cells.row(n_dense)[n_dense]
     with a.code.loop(n_dense) as j:
         a.plain(diagonal)[j] = squares = cells.row(j)[j]
         least = a.code.call("minnum", a.plain(measures)[LEAST_DIAGONAL].high, squares.high)
@@ -219,8 +239,7 @@ def _invert(
         with a.between(top, size) as j:
             _eliminate(a, rows, a.cells(factor).row(j), top, j)
     plain = Arithmetic(a.code, is_precise=False)
-    totals = {INFLATION: plain.number(0.0), NOISE: plain.number(0.0), SIZE: a.plain(measures)[SIZE]}
-    found = {name: Sum(start) for name, start in totals.items()}
+    found = {name: Sum(plain.number(0.0)) for name in (INFLATION, NOISE, COEF_SQUARES)}
     with a.code.loop(n_dense) as i:
         row = a.cells(inverse).at(i * size)
         squares = a.plain(diagonal)[i]
@@ -228,9 +247,15 @@ def _invert(
         coef = plain.number(row[n_dense].high)
         found[INFLATION].add_product(inflation, plain.number(1.0))
         found[NOISE].add_product(inflation, a.plain(noise)[i] + plain.number(NOISE_FLOOR**2))
-        found[SIZE].add_product(squares * coef, coef)
+        with a.code.when(i):
+            found[COEF_SQUARES].add_product(squares * coef, coef)
     for name, total in found.items():
         a.plain(measures)[name] = total.value
+
+
+@in_both_precisions
+def _unshift_target(a: Arithmetic, inverse: Array, size: Value, shift: Array) -> None:
+    a.cells(inverse)[size - 1] += a.plain(shift)[shift.shape[0] - 1]
 
 
 @in_both_precisions
