@@ -224,6 +224,13 @@ def test_every_source_gives_one_answer(panel, tmp_path, by):
         assert found.drop(clean.index).forecast.isna().all()
 
 
+def test_a_dropped_row_is_predicted_as_nan(panel):
+    panel.loc[:9, "shop"] = None
+    scan = fastlin.scan(panel, "y", ["a", "b"], missing="drop")
+    predicted = fastlin.fit_groups(scan, by="shop").predict(scan)
+    np.testing.assert_array_equal(np.isnan(predicted), panel.isna().any(axis=1))
+
+
 def test_a_stream_that_reuses_its_arrays_and_changes_its_types(data):
     X, y = data
     X = X.round()

@@ -183,9 +183,9 @@ def repays_spectrum(n_terms: int, n_targets: int, n_alphas: int) -> bool:
     return 6 * CHECK_OVERHEAD + n_terms**2 * (0.7 * n_terms + 60) < n_alphas * each
 
 
-def small_fit_cost(size: int) -> float:
+def small_fit_cost(size: int, is_precise: bool) -> float:
     """Estimate one lane's factor and inverse, for so many terms and the target."""
-    return size**2 * (size / 20 + 2) + 50
+    return (size**2 * (size / 20 + 2) + 50) * (10 if is_precise else 1)
 
 
 def small_sum_cost(size: int) -> float:

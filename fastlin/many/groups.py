@@ -107,10 +107,9 @@ class GroupFits(Fits):
         source = open_source(
             X, None, None, request, self._keys.factor.columns if by is None else by
         )
-        places = np.append(self._keys.in_order().argsort(), ABSENT)
 
         def predict_all(rows: Source) -> Floats:
-            parts = [self._predict(chunk, places) for chunk in rows]
+            parts = [self._predict(chunk) for chunk in rows]
             return np.concatenate([np.empty(0), *parts])[:, None]
 
         return source.map_rows(predict_all, dataclasses.replace(terms.schema, flat=True))
@@ -121,14 +120,19 @@ class GroupFits(Fits):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state | {"_terms": decode_terms(state["_terms"])})
 
-    def _predict(self, chunk: Chunk, places: Ints) -> Floats:
+    @functools.cached_property
+    def _places(self) -> Ints:
+        """Each code's fit, and last that of an absent one."""
+        return np.append(self._keys.in_order().argsort(), ABSENT)
+
+    def _predict(self, chunk: Chunk) -> Floats:
         terms = self._terms
         if len(chunk.groups) != (n_columns := len(self._keys.factor.columns)):
             raise DataError(
                 f"by must give {n_columns} column(s) of labels, as in the fit. "
                 "On Dask, they must be columns of X"
             )
-        fits = places[self._keys.find(chunk)]
+        fits = self._places[self._keys.find(chunk)]
         predicted = np.full(chunk.length, np.nan)
         for segment in chunk.segments(1 + tuning.TEMPORARY_CELLS // terms.n_dense):
             values, low, _ = RowBuffer(terms).append(segment).rows
@@ -203,25 +207,15 @@ class _GroupSums:
         model = options.model(self.epsilon, n_summed=0)
 
         def solve(places: Ints, is_precise: bool) -> None:
-            operands = (
-                lanes.layout,
-                model,
-                self.table,
-                entries[places],
-                places,
-                results,
-                shifted,
-                is_doubtful,
-            )
+            inputs = lanes.layout, model, self.table, entries[places], places
+            outputs = results, shifted, is_doubtful
 
             def task(slices: threads.Slices) -> None:
                 room = lanes.current(is_precise), lanes.room(is_precise)
                 for first, last in slices:
-                    kernels.solve_entries(*operands, *room, first, last)
+                    kernels.solve_entries(*inputs, *outputs, *room, first, last)
 
-            threads.share(
-                task, range(len(places)), tuning.small_fit_cost(lanes.size) * (1 + 9 * is_precise)
-            )
+            threads.share(task, range(len(places)), tuning.small_fit_cost(lanes.size, is_precise))
 
         solve(np.arange(len(entries)), is_precise=False)
         solve(np.flatnonzero(is_doubtful), is_precise=True)
@@ -243,9 +237,7 @@ class _GroupSums:
 
     def _require_room(self) -> None:
         lanes = self.lanes
-        n_cells = (
-            5 * lanes.n_sums + 8 * lanes.terms.n_inputs
-        )  # while the table grows, and rows wait
+        n_cells = 5 * lanes.n_sums + 8 * lanes.terms.n_inputs  # as the table grows, and rows wait
         remedy = "Use fewer features, or fit some of the groups at a time"
         lanes.require_room(self.keys.n_groups, n_cells, remedy)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,37 +33,39 @@ def stretch_rows(window: Window) -> int:
     return min(window.size or tuning.STRETCH_ROWS, tuning.STRETCH_ROWS)
 
 
+class _Job(NamedTuple):
+    """The kernel's first arguments."""
+
+    rows: Rows
+    layout: Layout
+    model: Model
+    window: Window
+    bases: Table
+
+
 def roll(
     lanes: Lanes, rows: Rows, series: Ints, model: Model, window: Window, output: Output
 ) -> None:
     """Write the fits of all the series, given the positions at which they start."""
     starts, stops, owners = cut(series, stretch_rows(window))
-    bases, entries = _bases(
-        lanes, rows, window, starts, stops, series[:-1][owners], series[1:][owners]
-    )
-    stretches = np.column_stack(
-        [starts, stops, series[:-1][owners], series[1:][owners], entries, starts]
-    )
+    bounds = starts, stops, series[:-1][owners], series[1:][owners]
+    bases, entries = _bases(lanes, rows, window, *bounds)
+    job = _Job(rows, lanes.layout, model, window, bases)
+    stretches = np.column_stack([*bounds, entries, starts])
     for is_precise in False, True:
         lengths = stretches[:, kernels.STRETCH_STOP] - stretches[:, kernels.STRETCH_START]
         stretches = alike_together(stretches[lengths > 0], lengths[lengths > 0])
         if len(stretches):
-            _walk(lanes, (rows, lanes.layout, model, window, bases), stretches, output, is_precise)
+            _walk(lanes, job, stretches, output, is_precise)
         stretches[:, kernels.STRETCH_STOP] = stretches[:, kernels.DOUBT_STOP]
 
 
-def _walk(
-    lanes: Lanes,
-    operands: tuple[Rows, Layout, Model, Window, Table],
-    stretches: Ints,
-    output: Output,
-    is_precise: bool,
-) -> None:
-    n_head = min(operands[3].n_head, len(operands[0].values))
+def _walk(lanes: Lanes, job: _Job, stretches: Ints, output: Output, is_precise: bool) -> None:
+    n_head = min(job.window.n_head, len(job.rows.values))
     block = tuning.SUFFIX_CELLS // (FITS * lanes.n_sums)
     block = max(1, min(max(block, tuning.LEAST_SUFFIXES), n_head))
     lengths = stretches[:, kernels.STRETCH_STOP] - stretches[:, kernels.STRETCH_START]
-    cost = tuning.small_fit_cost(lanes.size) * (1 + 9 * is_precise)
+    cost = tuning.small_fit_cost(lanes.size, is_precise)
 
     def task(slices: threads.Slices) -> None:
         walk = Walk(
@@ -77,7 +80,7 @@ def _walk(
         )
         room = lanes.current(is_precise), lanes.room(is_precise), walk
         for first, last in slices:
-            kernels.roll(*operands, stretches, output, *room, first, last)
+            kernels.roll(*job, stretches, output, *room, first, last)
 
     work = lengths.cumsum()
     n_threads = min(threads.worthwhile(work[-1] * cost), -(-len(work) // FITS))

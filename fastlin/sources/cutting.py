@@ -60,7 +60,8 @@ class Cutter:
         self.weight_name = roles.weight or "sample_weight"
         self.label_readers: dict[tuple[str, bool], LabelReader] = {}
         # A second pass must keep the rows of the first, whether or not they have a cluster.
-        self.drops_groups = roles.drop and (request.fitting or bool(roles.groups))
+        is_second_pass = request.target and not request.fitting
+        self.drops_groups = roles.drop and (not is_second_pass or bool(roles.groups))
 
     def cut(self, columns: Columns, schema: Schema, place: Place) -> Iterator[Chunk]:
         """Yield the rows as one chunk if kernels can read them as they are, and else in windows."""

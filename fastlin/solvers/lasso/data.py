@@ -145,8 +145,7 @@ class OfRows(Data):
         gram = moments.gram
         norm = Norm(narrow, gram.shift, self.norm.origin[inputs], self.norm.scale[positions])
         quadratic = Quadratic(gram, self.objective, norm, np.searchsorted(positions, unknowns))
-        quadratic.unknowns, quadratic.n_coef = unknowns, terms.n_coef
-        return quadratic
+        return quadratic.renumbered(unknowns, terms.n_coef)
 
     def _products(self, shifted: DD, target: int) -> DD:
         """Subtract from the target's own products those of each fit, all in one read."""

@@ -6,6 +6,7 @@ an L1 penalty and a sign refer to those. Double-double leaves room for what thei
 
 from __future__ import annotations
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -61,12 +62,8 @@ class Quadratic:
             means = sums.xtx[:1] / sums.xtx[:1, :1]
             target_means = sums.xty[:, :1] / sums.xtx[:1, :1]
             self.means = change.of_terms(means)[:, own], target_means + target_shift.T
-            sums = Sums(
-                sums.xtx - sums.xtx[:1].T @ means, sums.xty - sums.xty[:, :1] @ means, self.tss
-            )
-            sums.xtx.parts[:, 0] = sums.xtx.parts[:, :, 0] = sums.xty.parts[:, :, 0] = noise[0] = (
-                0.0
-            )
+            sums = _centred(sums, means)
+            noise[0] = 0.0
             target_shift = target_shift * 0.0
         if not terms.is_linear or not objective.fit_intercept:
             sums = sums.changed(change, target_shift)
@@ -81,6 +78,13 @@ class Quadratic:
                 "resolved, as its columns lie so far from zero. "
                 f"Centre them, lower the degree, or set {option('standardize', True)}"
             )
+
+    def renumbered(self, unknowns: Ints, n_coef: int) -> Quadratic:
+        """Return the same problem, with its terms at other positions among more."""
+        other = copy.copy(self)
+        other.unknowns = unknowns
+        other.n_coef = n_coef
+        return other
 
     def path(self, target: int, alphas: Floats, start: DD | None = None) -> Solution:
         """Return the minima for falling alphas, near enough for their fits to be judged."""
@@ -176,3 +180,11 @@ class Quadratic:
             of_terms, of_targets = self.means
             whole[:, :1] = -(coef @ of_terms.T) + of_targets[target : target + 1]
         return whole
+
+
+def _centred(sums: Sums, means: DD) -> Sums:
+    """Return the sums about the terms' means, in which the ones are exactly zero."""
+    xtx = sums.xtx - sums.xtx[:1].T @ means
+    xty = sums.xty - sums.xty[:, :1] @ means
+    xtx.parts[:, 0] = xtx.parts[:, :, 0] = xty.parts[:, :, 0] = 0.0
+    return Sums(xtx, xty, sums.tss())

@@ -70,9 +70,8 @@ class WorkingSet:
             return False
         n_active = np.count_nonzero(coef.hi[:, 1:].any(axis=0))
         n_members = np.count_nonzero(self.is_member)
-        n_new = max(
-            tuning.FIRST_WORKING_SET, min(MARGIN * n_in_doubt, max(n_active, n_members // 2))
-        )
+        most_new = max(n_active, n_members // 2)
+        n_new = max(tuning.FIRST_WORKING_SET, min(MARGIN * n_in_doubt, most_new))
         distance = (excess + rounding) / np.where(data.sizes > 0, data.sizes, np.nan)
         others = np.flatnonzero(~self.is_member)
         order = np.lexsort((-distance[others], ~is_in_doubt[others]))
