@@ -134,13 +134,13 @@ def chart_headline(results):
     rows = list(rows_of(results, "headline"))[::-1]
     figure, ax = plt.subplots(figsize=(8, 4.2), layout="constrained")
     ratios = np.array([row.ratio for row in rows])
-    bars = ax.barh(range(len(rows)), ratios - 1, left=1, color=np.where(ratios < 1, "C3", "C0"))
-    ax.bar_label(
-        bars, [f" {rounded(row.ratio)}, {row.peer.replace('`', '')} " for row in rows], fontsize=8
-    )
+    ax.barh(range(len(rows)), ratios - 1, left=1, color=np.where(ratios < 1, "C3", "C0"))
+    for k, row in enumerate(rows):
+        text = f" {rounded(row.ratio)}, {row.peer.replace('`', '')}"
+        ax.text(max(row.ratio, 1), k, text, fontsize=8, va="center")
     ax.set_yticks(range(len(rows)), [row.label.replace("`", "") for row in rows], fontsize=8)
-    ax.set(xscale="log", xlim=(0.01, 3000), xlabel="times as fast as the peer")
-    ax.set_xticks(ticks := [0.1, 1, 10, 100], map(str, ticks))
+    ax.set(xscale="log", xlim=(0.3, 3000), xlabel="times as fast as the peer")
+    ax.set_xticks(ticks := [1, 10, 100], map(str, ticks))
     save(figure, "overview.svg")
 
 
