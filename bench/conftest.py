@@ -1,10 +1,13 @@
 """The `race` fixture, and the table that a run ends with."""
 
+import compileall
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import fastlin
 from bench import machine
 
 ROWS = []
@@ -66,6 +69,10 @@ def race(benchmark, request):
         assert error <= tolerance
 
     return race
+
+
+def pytest_configure():
+    compileall.compile_dir(Path(fastlin.__file__).parent, quiet=1)  # as installing does for peers
 
 
 def pytest_addoption(parser):

@@ -1,7 +1,5 @@
 """`python -m fastlin`."""
 
-import sys
+from fastlin.cli import run
 
-from fastlin.cli import main
-
-sys.exit(main())
+run()

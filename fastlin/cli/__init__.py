@@ -1,5 +1,6 @@
 """The `fastlin` command."""
 
+import gc
 import io
 import os
 import sys
@@ -10,6 +11,14 @@ from fastlin import errors
 from fastlin.cli import commands
 from fastlin.cli.arguments import make_parser
 from fastlin.inference.table import printable
+
+
+def run() -> None:
+    """Be the process, whose libraries are many objects that are never garbage."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()  # or the exit would visit them all
+    sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

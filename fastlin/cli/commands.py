@@ -28,8 +28,11 @@ OF_THE_FIT = "level", "df", "df_model", "df_residual", "adjusted_r2", "residual_
 
 def fit(args: Namespace) -> None:
     """Fit a model, print its summary, and save it if asked."""
-    if args.by or args.window is not None or args.half_life is not None:
-        return _fit_many(args)
+    rolls = args.window is not None or args.half_life is not None
+    if not rolls and (args.min_rows or args.keep):
+        raise ValueError("--min-rows and --keep need --window or --half-life")
+    if args.by or rolls:
+        return _fit_many(args, rolls)
     model = estimator(args)
     data = _scan(args)
     if args.cluster:
@@ -87,13 +90,13 @@ def precompile(_: Namespace) -> None:
     fastlin.precompile()
 
 
-def _fit_many(args: Namespace) -> None:
+def _fit_many(args: Namespace, rolls: bool) -> None:
     from fastlin.cli import many
     from fastlin.cli.output import format_of, write_batches
 
     suffix = format_of(args.output)
     many.require_agreement(args)
-    table = many.table_of_fits(args, _scan(args))
+    table = many.table_of_fits(args, _scan(args), rolls)
     with replacing(args.output or sys.stdout.buffer, _storage_options(args)) as file:
         write_batches(iter(table.to_batches(many.BATCH_ROWS)), table.schema, file, suffix)
 

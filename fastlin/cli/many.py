@@ -28,13 +28,11 @@ def require_agreement(args: Namespace) -> None:
         raise ValueError(f"{', '.join(unused)} cannot be used with --by, --window or --half-life")
     if len(args.alpha or ()) > 1 or len(args.degree) > 1:
         raise ValueError("many fits take one --alpha and one --degree")
-    if not _rolls(args) and (args.min_rows or args.keep):
-        raise ValueError("--min-rows and --keep need --window or --half-life")
     if isinstance(args.window, str) and args.window != "expanding":
         raise ValueError(f"--window takes a number of rows, or 'expanding', not {args.window!r}")
 
 
-def table_of_fits(args: Namespace, data: Scan) -> pa.Table:
+def table_of_fits(args: Namespace, data: Scan, rolls: bool) -> pa.Table:
     """Return a row for each group, or for each row's window."""
     keep = [name for name in args.keep if name not in (args.by or ())]
     if not args.features:  # a date that is only passed along is no feature
@@ -47,20 +45,15 @@ def table_of_fits(args: Namespace, data: Scan) -> pa.Table:
         "interaction_only": args.interaction_only,
         "n_jobs": args.jobs,
     }
-    if _rolls(args):
+    if rolls:
         window = None if args.window == "expanding" else args.window
         options |= {"window": window, "half_life": args.half_life, "min_rows": args.min_rows}
-    columns = (fastlin.fit_rolling if _rolls(args) else fastlin.fit_groups)(
-        data, **options
-    )._table()
+    fit: Any = fastlin.fit_rolling if rolls else fastlin.fit_groups
+    columns = fit(data, **options)._table()
     if clashes := [name for name in keep if name in columns]:
         raise ValueError(f"--keep cannot hold {listing(clashes)}, which is the table's own")
     kept = _kept(data, keep, args.by or ()) if keep else {}
     return pa.table(kept | {name: _as_arrow(values) for name, values in columns.items()})
-
-
-def _rolls(args: Namespace) -> bool:
-    return args.window is not None or args.half_life is not None
 
 
 def _kept(data: Scan, keep: list[str], by: Sequence[str]) -> dict[str, Any]:

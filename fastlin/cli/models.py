@@ -56,7 +56,6 @@ def _require_agreement(args: Namespace) -> None:
         and (args.learning_rate, args.max_epochs) != (None, None),
         "--cov-type, --cluster and --absorb need an unpenalised exact fit": not is_least_squares
         and (args.cov_type or args.cluster or args.absorb),
-        "--min-rows and --keep need --window or --half-life": args.min_rows or args.keep,
         "--lags needs --cov-type HAC": args.lags is not None and args.cov_type != "HAC",
         "--interactions takes columns joined by a colon, such as year:treated": any(
             len(columns) < 2 for columns in args.interactions

@@ -15,7 +15,14 @@ class _ReadOnlyImpl(caching.CompileResultCacheImpl):
     _locator_classes = list(map(_read_only, caching.CacheImpl._locator_classes[:2]))  # noqa: RUF012
 
 
-class _ReadOnlyCache(caching.FunctionCache):
+class _QuickCache(caching.FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would first import all that compiling needs, which takes a third of a second.
+        with self._guard_against_spurious_io_errors():  # type: ignore[attr-defined]
+            return self._load_overload(sig, target_context)  # type: ignore[attr-defined]
+
+
+class _ReadOnlyCache(_QuickCache):
     _impl_class = _ReadOnlyImpl
 
 
@@ -26,7 +33,7 @@ class Cache(caching.NullCache):
         self.function = function
         self.writable: Any = caching.NullCache()
         with contextlib.suppress(RuntimeError):  # raised where no folder is writable
-            self.writable = caching.FunctionCache(function)
+            self.writable = _QuickCache(function)
 
     @property
     def is_writable(self) -> bool:
