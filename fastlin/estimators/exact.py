@@ -120,8 +120,8 @@ class FixedAlpha(ExactRegressor):
             return self._open_to_fit(spec, X, y, sample_weight)
 
         model = None
-        if spec == LINEAR and sample_weight is None and self.categorical is None and solver != "cg":
-            model = small.fit(X, y, objective, opened)
+        if spec == LINEAR and self.categorical is None and solver != "cg":
+            model = small.fit(X, y, sample_weight, objective, opened)
         if not model:
             with settings:
                 if isinstance(X, Moments):
@@ -147,7 +147,7 @@ class FixedAlpha(ExactRegressor):
                 gram = accumulate_gram(source, self._spec(), before)
         if not gram:
             return self
-        objective.penalty.by_alpha(gram.terms.n_targets)  # refuse a wrong number of alphas now
+        objective.penalty.require_count(gram.terms.n_targets)
         return self._keep(FitState(state=gram, pending=objective))
 
     def _solve(self, state: Gram, problem: Objective) -> FittedModel:

@@ -63,7 +63,7 @@ class L1Regressor(ExactRegressor):
     def _solver(self) -> str:
         if isinstance(self.precompute, str):
             return parameters.choice(self.precompute, "precompute, if not a boolean,", ("auto",))
-        return "cholesky" if np.ndim(self.precompute) or self.precompute else "cg"
+        return "cholesky" if np.ndim(self.precompute) or self.precompute else "working set"
 
     def _saved_parameters(self) -> dict[str, Any]:
         saved = super()._saved_parameters()

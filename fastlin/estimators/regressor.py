@@ -29,7 +29,7 @@ from fastlin.runtime.urls import StorageOptions
 from fastlin.solvers.levels import plan
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.inputs import open_source
-from fastlin.sources.roles import Request
+from fastlin.sources.roles import Request, Survey
 from fastlin.sources.schema import Label, Schema
 from fastlin.sources.source import Source
 from fastlin.storage.archive import Header
@@ -62,7 +62,7 @@ class Regressor(Parameterised, Saveable):
         A row that `missing="drop"` leaves out gets NaN. Dask input gives a lazy Dask collection.
         """
         predictor = self._predictor()
-        source = self._open(X, is_shifted=predictor.is_shifted)
+        source = self._open(X, survey=predictor.survey)
         with self._settings():
             return source.map_rows(predictor.predict_all, self._row_schema)
 
@@ -89,7 +89,7 @@ class Regressor(Parameterised, Saveable):
     def score(self, X: Data, y: Values | None = None, sample_weight: Values | None = None) -> float:
         """Return R² on this data, averaged over the targets."""
         predictor = self._predictor()
-        source = self._open(X, y, sample_weight, target=True, is_shifted=predictor.is_shifted)
+        source = self._open(X, y, sample_weight, target=True, survey=predictor.survey)
         with self._settings():
             r2 = scoring.measure(predictor, source).r2
         return float(r2.sum()) / len(r2)
@@ -290,7 +290,7 @@ class Regressor(Parameterised, Saveable):
 
     def _predictions(self, X: Data, keep: tuple[str, ...] = ()) -> Iterator[tuple[Chunk, Floats]]:
         predictor = self._predictor()
-        chunks = iter(self._open(X, keep=keep, is_shifted=predictor.is_shifted))
+        chunks = iter(self._open(X, keep=keep, survey=predictor.survey))
         settings = Settings(self.n_jobs, self.progress, closes_bar=False)
         with contextlib.closing(settings.bar):
             while True:
@@ -312,7 +312,7 @@ class Regressor(Parameterised, Saveable):
         *,
         target: bool = False,
         keep: tuple[str, ...] = (),
-        is_shifted: bool = True,
+        survey: Survey = Survey.ALL,
     ) -> Source:
         """Open data to apply the fitted model to."""
         terms = self._fitted.seen.terms
@@ -322,7 +322,7 @@ class Regressor(Parameterised, Saveable):
             fitting=False,
             target=target,
             keep=keep,
-            is_shifted=is_shifted,
+            survey=survey,
             owner=type(self).__name__,
         )
         return open_source(X, y, weight, request, groups)

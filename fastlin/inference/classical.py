@@ -9,9 +9,10 @@ from scipy.special import stdtrit
 from fastlin.errors import DataError, listing
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
+from fastlin.kernels.linalg.ldl import NOISE_FLOOR
 from fastlin.linalg.cholesky import EPSILON
 from fastlin.linalg.double_double import DD
-from fastlin.linalg.ldl import NOISE_FLOOR, PivotedLDL
+from fastlin.linalg.ldl import PivotedLDL
 from fastlin.model.fitted import FittedModel
 from fastlin.model.predictor import LinearPredictor
 from fastlin.solvers.equations import NormalEquations, input_noise

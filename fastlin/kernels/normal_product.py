@@ -78,9 +78,7 @@ def add_panel(args: PackArgs, top: Index, rows: int, product: Product) -> None:
     for v in range(len(product.squares)):
         product.squares[v] += weighted_sums(values[v], weights, 0.0, rows)[1]
     if args.weights:
-        for r in range(rows):
-            if weights[r] < 0.0:
-                product.squares[:] = np.nan
+        flag_negative(weights, rows, product)
         for v in range(len(sums)):
             for r in range(rows):
                 values[v, r] *= weights[r]
@@ -100,3 +98,11 @@ def add_panel(args: PackArgs, top: Index, rows: int, product: Product) -> None:
                 term = np.uint64(factor.first_term + code)
                 for v in range(len(sums)):
                     sums[v, term] += values[v, r] * panel[factor.values, top + r]
+
+
+@inline
+def flag_negative(weights: OutVector, rows: int, product: Product) -> None:
+    """Leave NaN for the caller to find, if a weight is negative."""
+    for r in range(rows):
+        if weights[r] < 0.0:
+            product.squares[:] = np.nan

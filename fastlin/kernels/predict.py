@@ -8,8 +8,9 @@ from fastlin.kernels.jit import Index, Matrix, OutIndexTable, OutMatrix, OutVect
 from fastlin.kernels.labels import ABSENT
 from fastlin.kernels.mean_variance import merge_panel
 from fastlin.kernels.packing.pack import PackArgs, has_unpacked, pack, placed, read
+from fastlin.kernels.rows import transpose_panel
 from fastlin.kernels.sparse_product import multiply_rows
-from fastlin.kernels.tiles import COUNTS, combine_tile
+from fastlin.kernels.tiles import COUNTS, STRIP, combine_tile
 from fastlin.kernels.tuning import COMBINE_CELLS
 from fastlin.kernels.vectors import dot, weighted_sums
 
@@ -30,7 +31,7 @@ def predict(
     features: Collapse,
     coef: Matrix,
     values: OutMatrix,
-    out: OutVector,
+    out: OutMatrix,
 ) -> bool:
     """Write the predictions for the rows `first:last` to `out`. Tell if all are finite."""
     check = 0.0
@@ -38,14 +39,13 @@ def predict(
         rows = min(args.block, last - top)
         _evaluate(args, top, rows, features, coef, values)
         check += 0.0 * dot(values[0], args.panel[0], rows)
-        block = out[(top - first) * len(coef) :]
-        if len(coef) == 1:
-            for r in range(rows):
-                block[r] = values[0, r]
-        else:
-            for r in range(rows):
-                for k in range(len(coef)):
-                    block[np.uint64(r * len(coef) + k)] = values[k, r]
+        block = out[top - first :]
+        n_whole = len(coef) // STRIP * STRIP
+        whole_rows = rows // STRIP * STRIP
+        transpose_panel(values, n_whole, whole_rows, block)
+        for k in range(len(coef)):
+            for r in range(np.uint64(whole_rows if k < n_whole else 0), np.uint64(rows)):
+                block[r, k] = values[k, r]
     return check == 0.0
 
 

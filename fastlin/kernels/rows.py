@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from fastlin.kernels.jit import Index, Matrix, OutStack, inline
 from fastlin.kernels.linalg.double_double import Pair
+from fastlin.kernels.number import Number
 from fastlin.kernels.packing.pack import LINE
 from fastlin.kernels.simd import F64, TARGET, Array, Code, Value, address_of, intrinsic
 
@@ -25,25 +26,6 @@ def vectors_of(code: Code, width: Value) -> Iterator[tuple[Value, int]]:
             yield width - n_left, ROW_LANES
 
 
-def plus_product(
-    code: Code, total: tuple[Value, Value], factor: tuple[Value, Value], values: Value
-) -> tuple[Value, Value]:
-    """Return `total + factor * values`, unnormalised. The first two are double-double."""
-    product = factor[0] * values
-    error = code.call("fma", factor[0], values, product * -1.0)
-    error = code.call("fma", factor[1], values, error)
-    rounded = total[0] + product
-    seen = rounded - total[0]
-    error = (total[0] - (rounded - seen)) + (product - seen) + (total[1] + error)
-    return rounded, error
-
-
-def normalised(high: Value, low: Value) -> tuple[Value, Value]:
-    """Return the same sum, with a low part that is only the rounding of the high."""
-    rounded = high + low
-    return rounded, low - (rounded - high)
-
-
 @intrinsic
 def add_multiple_at(
     code: Code, out: Value, width: Value, high: Value, low: Value, values: Value
@@ -51,10 +33,10 @@ def add_multiple_at(
     """Add `(high + low) * values` to a double-double row. Both rows are given by address."""
     for column, lanes in vectors_of(code, width):
         parts = out + column * 8, out + (width + column) * 8
-        total = parts[0].load(F64, lanes), parts[1].load(F64, lanes)
-        factor = high.splat(lanes), low.splat(lanes)
-        result = plus_product(code, total, factor, (values + column * 8).load(F64, lanes))
-        for address, value in zip(parts, normalised(*result), strict=True):
+        total = Number(code, *(address.load(F64, lanes) for address in parts))
+        factor = Number(code, high.splat(lanes), low.splat(lanes))
+        total += factor * Number(code, (values + column * 8).load(F64, lanes))
+        for address, value in zip(parts, total.parts, strict=True):
             address.store(value)
 
 

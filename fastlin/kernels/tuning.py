@@ -20,6 +20,7 @@ COLUMN_ORDER_BLOCKS = 256, 2048
 DESCENT_BLOCK = 256  # many batches are packed while their cache lines and pages are at hand,
 WIDE_TERMS = 128  # but from this many terms such a panel would leave L2,
 WIDE_DESCENT_BLOCK = 32  # so rows are packed one batch at a time
+COLLAPSED_TERMS = 64  # from which a step reads long rows twice, rather than pack them
 REREAD_CELLS = 1 << 13  # of rows that a product reads twice. They and the next ones stay in L2
 
 # Tiles.
@@ -58,8 +59,10 @@ GAP_BYTES = 1 << 12  # between two wanted ranges, that cost less than another re
 MOST_CELLS = 1 << 24  # in a chunk that is lengthened because it is wide
 ENTRIES_PER_COLUMN = 16  # of a sparse chunk, that repay a few passes over its columns
 SMALL_CELLS = 1 << 18  # copying this many costs less than describing each column or batch
+COPIED_ROWS = 1 << 11  # of a column, likewise
 QUERY_ROWS = 1 << 16  # asked of a query engine at a time, near the size of its own batches
 FIRST_TEXT_BYTES = 1 << 20  # short, so that the kernels soon have rows
+SHORT_FILE_BYTES = 1 << 20  # that are read sooner than threads can be started and joined
 TEXT_BYTES = 12 << 20  # enough for all of a parser's threads, with a few blocks in flight
 TEMPORARY_ROWS = 1 << 18  # of an array with a value for each row: 2 MB, which stays in L3
 TEMPORARY_CELLS = 1 << 19  # the same for a table

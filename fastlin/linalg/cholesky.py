@@ -59,6 +59,11 @@ class Cholesky:
             self._least = self.smallest_eigenvalue(self.scale)
         return self._least
 
+    def is_of(self, matrix: DD, columns: Ints, ridge: Floats | None) -> bool:
+        """Tell whether this is the factor that these would give."""
+        is_alike = matrix is self.matrix and np.array_equal(columns, self.columns)
+        return is_alike and bool((self.ridge == (0.0 if ridge is None else ridge)).all())
+
     def smallest_eigenvalue(self, mask: Floats) -> float:
         """Estimate that of the Schur complement on the columns where `mask` is not 0."""
         return kernels.smallest_eigenvalue(self.factor, mask, self._room())

@@ -4,12 +4,12 @@ import numpy as np
 
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.linalg import ldl as kernels
+from fastlin.kernels.linalg.ldl import NOISE_FLOOR
 from fastlin.kernels.tuning import SLICE_COST
 from fastlin.linalg.cholesky import Cholesky
 from fastlin.linalg.double_double import DD
 from fastlin.runtime import threads
 
-NOISE_FLOOR = 2.0**-43  # of a column's norm: what precise moments cannot tell from zero
 REFINABLE = 1e-10  # the smallest scaled eigenvalue for which float64 Cholesky refines quickly
 
 
@@ -72,10 +72,17 @@ Factorisation = Cholesky | PivotedLDL
 
 
 def factorise(
-    matrix: DD, columns: Ints, *, ridge: Floats | None = None, noise: Floats | None = None
+    matrix: DD,
+    columns: Ints,
+    *,
+    ridge: Floats | None = None,
+    noise: Floats | None = None,
+    known: Cholesky | None = None,
 ) -> Factorisation:
     """Factor `matrix + diag(ridge)` in float64 if that is enough, else in double-double."""
-    quick = Cholesky(matrix, columns, ridge)
+    quick = (
+        known if known and known.is_of(matrix, columns, ridge) else Cholesky(matrix, columns, ridge)
+    )
     doubt = REFINABLE
     if noise is not None:
         relative = noise[columns] * quick.scale

@@ -16,6 +16,12 @@ class Objective(NamedTuple):
     positive: bool = False  # whether `w` may not be negative
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it is ridge with an intercept, and one alpha on the user's own units."""
+        alphas, standardize, _ = self.penalty
+        return self.is_ridge and self.fit_intercept and len(alphas) == 1 and not standardize
+
+    @property
     def is_ridge(self) -> bool:
         """Whether this is ridge or plain least squares, which the normal equations solve."""
         return self.penalty.l1_ratio is None and not self.positive

@@ -45,14 +45,18 @@ class Penalty(NamedTuple):
             return np.zeros(len(alphas)), alphas
         return alphas * weight * self.l1_ratio, alphas * weight * (1 - self.l1_ratio)
 
+    def require_count(self, n_targets: int) -> None:
+        """Refuse alphas that are neither one for all the targets nor one for each."""
+        if len(self.alpha) not in (1, n_targets):
+            raise ValueError(
+                f"alpha has {len(self.alpha)} values, but there are {n_targets} targets"
+            )
+
     def by_alpha(self, n_targets: int) -> list[tuple[float, Ints]]:
         """Return each distinct alpha with the targets that have it."""
         if len(self.alpha) == 1:
             return [(self.alpha[0], np.arange(n_targets))]
-        if len(self.alpha) != n_targets:
-            raise ValueError(
-                f"alpha has {len(self.alpha)} values, but there are {n_targets} targets"
-            )
+        self.require_count(n_targets)
         alphas = np.array(self.alpha)
         return [(alpha, np.flatnonzero(alphas == alpha)) for alpha in sorted(set(self.alpha))]
 

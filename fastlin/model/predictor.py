@@ -18,6 +18,7 @@ from fastlin.kernels.jit import Floats
 from fastlin.kernels.predict import Collapse
 from fastlin.runtime import threads
 from fastlin.sources.chunk import Chunk
+from fastlin.sources.roles import Survey
 from fastlin.sources.source import Source
 from fastlin.stats.mean_variance import MeanVariance
 
@@ -44,9 +45,9 @@ class LinearPredictor:
         return self.shift[self.terms.n_numeric :]
 
     @functools.cached_property
-    def is_shifted(self) -> bool:
-        """Whether any feature is."""
-        return bool(self.shift[: self.terms.n_numeric].any())
+    def survey(self) -> Survey:
+        """What a product has to know of sparse features."""
+        return Survey.SAMPLE if self.shift[: self.terms.n_numeric].any() else Survey.NONE
 
     def handling(self, on_unseen: UnseenHandler) -> LinearPredictor:
         """Return the same function, with another way to meet an unseen level."""
@@ -144,7 +145,7 @@ class LinearPredictor:
             values = packer.room(len(coef))
             is_finite = True
             for first, last in slices:
-                part = out[first - packer.rows.start :].ravel()
+                part = out[first - packer.rows.start :]
                 is_finite &= kernels.predict(args, first, last, features, coef, values, part)
             return is_finite
 

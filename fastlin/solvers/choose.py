@@ -22,6 +22,7 @@ from fastlin.solvers.lasso import fit as lasso
 from fastlin.solvers.lasso.data import OfMoments, OfRows
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.source import Source, require_rows
+from fastlin.stats.conditioning import SharedFactor
 from fastlin.stats.gram import Gram
 
 
@@ -30,14 +31,15 @@ class _Moments(NamedTuple):
 
     gram: Gram
     most_sparse_terms: float
+    shared: SharedFactor | None
 
     def update(self, chunk: Chunk) -> "_Moments":
         if chunk.sparse and self.gram.terms.n_dense > self.most_sparse_terms:
             raise TooManyTermsError("sparse rows do not repay the moments of so many terms")
-        return _Moments(self.gram.update(chunk), self.most_sparse_terms)
+        return self._replace(gram=self.gram.update(chunk, shared=self.shared))
 
     def merge(self, other: "_Moments") -> "_Moments":
-        return _Moments(self.gram.merge(other.gram), self.most_sparse_terms)
+        return self._replace(gram=self.gram.merge(other.gram))
 
 
 def from_moments(gram: Gram, objective: Objective) -> FittedModel:
@@ -61,11 +63,11 @@ def is_wide(source: Source) -> bool:
 
 
 def fit_lasso(source: Source, spec: TermSpec, objective: Objective, solver: str) -> FittedModel:
-    """Fit what is not ridge. "cholesky" keeps the moments, and "cg" takes a working set."""
+    """Fit what is not ridge. "cholesky" keeps the moments, and only "auto" may choose to."""
     may_reread = solver != "cholesky" and not source.once and not spec.absorb
     n_columns = source.shape[1] if len(source.shape) == 2 else 0
     has_many_columns = n_columns > tuning.MOST_LASSO_COLUMNS and objective.penalty.l1_ratio
-    if not (may_reread and (solver == "cg" or is_wide(source) or has_many_columns)):
+    if not (may_reread and (solver != "auto" or is_wide(source) or has_many_columns)):
         try:
             return from_moments(_moments(source, spec, may_reread), objective)
         except TooManyTermsError:
@@ -88,17 +90,23 @@ def fit_exactly(source: Source, spec: TermSpec, objective: Objective, solver: st
         if solver == "cg":
             with contextlib.suppress(IterationError):
                 return rough.solve(source, spec, objective)
-        return normal.solve(_moments(source, spec, iterates_if_sparse), objective)
+        shared = None
+        if source.n_rows and objective.is_plain:
+            shared = SharedFactor(objective.penalty.alpha[0], source.n_rows)
+        gram = _moments(source, spec, iterates_if_sparse, shared)
+        return normal.solve(gram, objective, shared.factor if shared else None)
     except TooManyTermsError:
         if not may_iterate:
             raise
     return _by_diagonal(source, spec, objective)
 
 
-def _moments(source: Source, spec: TermSpec, iterates_if_sparse: bool) -> Gram:
+def _moments(
+    source: Source, spec: TermSpec, iterates_if_sparse: bool, shared: SharedFactor | None = None
+) -> Gram:
     most_sparse = tuning.MOST_SPARSE_TERMS if iterates_if_sparse else math.inf
     moments = source.accumulate(
-        lambda schema: _Moments(Gram.empty(Terms(schema, spec)), most_sparse)
+        lambda schema: _Moments(Gram.empty(Terms(schema, spec)), most_sparse, shared)
     )
     return require_rows(moments.gram if moments else None)
 

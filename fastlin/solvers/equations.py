@@ -7,13 +7,16 @@ in double-double. Where they are singular, the solution is the one of least norm
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from fastlin.errors import TOO_LARGE, TOO_SMALL, DataError, IterationError, option
 from fastlin.kernels.jit import Floats, Ints
+from fastlin.kernels.linalg.ldl import NOISE_FLOOR
+from fastlin.linalg.cholesky import Cholesky
 from fastlin.linalg.double_double import DD
-from fastlin.linalg.ldl import NOISE_FLOOR, Factorisation, PivotedLDL, factorise
+from fastlin.linalg.ldl import Factorisation, PivotedLDL, factorise
 from fastlin.linalg.projection import project_out
 from fastlin.model.elimination import Elimination
 from fastlin.model.fitted import FittedModel
@@ -94,6 +97,17 @@ class NormalEquations:
         return NormalEquations(gram, objective, None if may_add_references else held, elimination)
 
     @staticmethod
+    def at_each(
+        gram: Gram, objective: Objective, alphas: Iterable[float]
+    ) -> Iterator[NormalEquations]:
+        """Yield the equations for each alpha. They differ only if factors are eliminated."""
+        equations = None
+        for alpha in alphas:
+            if not equations or gram.terms.has_many_levels:
+                equations = NormalEquations.at(gram, objective, alpha)
+            yield equations
+
+    @staticmethod
     def unpenalised(model: FittedModel) -> NormalEquations:
         """Return the equations of an exact fit's data at an alpha of zero, for its errors."""
         assert model.gram
@@ -102,18 +116,18 @@ class NormalEquations:
             return NormalEquations(model.gram, model.objective, model.references, model.elimination)
         return NormalEquations.at(model.gram, model.objective, 0.0, model.references, factors)
 
-    def factor(self, alpha: float) -> Factorisation:
+    def factor(self, alpha: float, known: Cholesky | None = None) -> Factorisation:
         """Factor the penalised moments. With a penalty, the inputs' rounding leaves no doubt."""
         xtx = self.sums.xtx
         noise = self._noise(is_penalised=alpha > 0)
         if not alpha:
-            return factorise(xtx, self.unknowns, noise=noise)
+            return factorise(xtx, self.unknowns, noise=noise, known=known)
         norm = (
             self.norm._replace(scale=self.norm.scale[self.kept]) if self.elimination else self.norm
         )
         if self.terms.is_linear:
             ridge = alpha * norm.scale[self.unknowns] ** 2
-            return factorise(xtx, self.unknowns, ridge=ridge, noise=noise)
+            return factorise(xtx, self.unknowns, ridge=ridge, noise=noise, known=known)
         penalty = norm.matrix()
         penalty = (self.change.of_moments(penalty) if self.change else penalty) * alpha
         factor = factorise(xtx + penalty, self.unknowns, noise=noise)

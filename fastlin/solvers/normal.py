@@ -5,8 +5,10 @@ import numpy as np
 from fastlin.design.terms import NO_TERMS
 from fastlin.errors import RankWarning, listing
 from fastlin.kernels.jit import Floats
+from fastlin.kernels.linalg.ldl import NOISE_FLOOR
+from fastlin.linalg.cholesky import Cholesky
 from fastlin.linalg.double_double import DD
-from fastlin.linalg.ldl import NOISE_FLOOR, Factorisation
+from fastlin.linalg.ldl import Factorisation
 from fastlin.model.fitted import FittedModel, SumsOfSquares, raw_coefficients
 from fastlin.model.objective import Objective
 from fastlin.runtime.notices import warn
@@ -16,23 +18,23 @@ from fastlin.solvers.levels.eliminate import eliminate
 from fastlin.stats.gram import Gram
 
 
-def solve(gram: Gram, objective: Objective) -> FittedModel:
-    """Return the exact minimum, or the minimum of least norm with a warning."""
+def solve(gram: Gram, objective: Objective, known: Cholesky | None = None) -> FittedModel:
+    """Return the exact minimum, or the minimum of least norm with a warning.
+
+    A `known` factor is used if it proves to be the right one.
+    """
     terms = gram.terms
     groups = objective.penalty.by_alpha(terms.n_targets)
-    equations = None
+    each_equations = NormalEquations.at_each(gram, objective, [alpha for alpha, _ in groups])
     solutions = []
     rank = None
-    for alpha, targets in groups:
-        if not equations or terms.has_many_levels:
-            equations = NormalEquations.at(gram, objective, alpha)
-        factor = equations.factor(alpha)
+    for (alpha, targets), equations in zip(groups, each_equations, strict=True):
+        factor = equations.factor(alpha, known)
         solutions.append(equations.solve(factor, targets))
         if not alpha:
             rank = equations.rank(factor)
             if equations.n_dependent(factor):
                 _warn_of_dependence(equations, factor)
-    assert equations
     coef = solutions[0]
     if len(groups) > 1:
         coef = DD.join(solutions, axis=0)[np.concatenate([each for _, each in groups]).argsort()]

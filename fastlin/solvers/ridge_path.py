@@ -100,14 +100,9 @@ def path(
         for spectrum, chosen in spectra(NormalEquations(gram, objective), alphas):
             yield spectrum.solve(alphas[chosen], refine), chosen
         return
-    equations = None
-    for k, alpha in enumerate(alphas.tolist()):
-        if not equations or gram.terms.has_many_levels:
-            equations = NormalEquations.at(gram, objective, alpha)
-        yield (
-            equations.solve(equations.factor(alpha), np.arange(gram.terms.n_targets)),
-            np.array([k]),
-        )
+    targets = np.arange(gram.terms.n_targets)
+    for k, equations in enumerate(NormalEquations.at_each(gram, objective, alphas.tolist())):
+        yield equations.solve(equations.factor(float(alphas[k])), targets), np.array([k])
 
 
 def default_alphas(gram: Gram, objective: Objective) -> Floats:

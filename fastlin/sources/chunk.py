@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastlin.errors import DataError, scan_option
 from fastlin.kernels.jit import Floats, Ints
-from fastlin.kernels.tuning import MOST_CELLS, TEMPORARY_CELLS
+from fastlin.kernels.tuning import COPIED_ROWS, MOST_CELLS, TEMPORARY_CELLS
 from fastlin.sources.labels import NO_LABELS, Labels
 from fastlin.sources.place import Place
 from fastlin.sources.schema import Label, Schema
@@ -107,16 +107,20 @@ class Chunk:
         return Chunk(**{**vars(self), "rows": rows, "mask": mask})
 
     def of_features(self, schema: Schema, positions: Ints) -> Chunk:
-        """Return the chunk with only some numeric features, in order. Dense ones are not copied."""
+        """Return the chunk with only some numeric features, in order. Long ones are not copied."""
         dense = positions
         if self.sparse:
             dense = np.flatnonzero(np.isin(self.sparse.dense_positions, positions))
         starts = np.cumsum([0, *map(width, self.X)])
         arrays = np.searchsorted(starts, dense, side="right") - 1
-        X = [
-            self.X[k].reshape(self.length, -1)[:, column]
-            for k, column in zip(arrays.tolist(), (dense - starts[arrays]).tolist(), strict=True)
-        ]
+        X = []
+        for k in np.unique(arrays).tolist():
+            array = self.X[k].reshape(self.length, -1)
+            columns = dense[arrays == k] - starts[k]
+            if self.length <= COPIED_ROWS:
+                X.append(array[:, columns])
+            else:
+                X += [array[:, column] for column in columns.tolist()]
         epsilons = np.broadcast_to(self.epsilon, len(self.schema.numeric))[positions]
         sparse = self.sparse and self.sparse.of_columns(positions)
         return replace(self, schema=schema, X=X, sparse=sparse, given_epsilons=[epsilons], cache={})

@@ -56,7 +56,7 @@ class Cutter:
     def __init__(self, roles: Roles, request: Request) -> None:
         self.roles = roles
         self.is_fitting = request.fitting
-        self.is_shifted = request.is_shifted
+        self.survey = request.survey
         self.weight_name = roles.weight or "sample_weight"
         self.label_readers: dict[tuple[str, bool], LabelReader] = {}
         # A second pass must keep the rows of the first, whether or not they have a cluster.
@@ -147,7 +147,7 @@ class Cutter:
         if not self.roles.drop and any(map(np.ma.isMaskedArray, numbers)):
             _refuse_gaps(chunk, numbers, names)
         self._require_labels(chunk)
-        return part.added_to(chunk, self.is_shifted) if part else chunk
+        return part.added_to(chunk, self.survey) if part else chunk
 
     def as_numbers(self, name: str, text: Column, place: Place) -> Array:
         """Return a column of text as numbers, in the file's own notation."""

@@ -1,5 +1,6 @@
 """What the user says of the columns, and what a pass asks of them."""
 
+import enum
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -38,6 +39,14 @@ class Roles:
             )
 
 
+class Survey(enum.Enum):
+    """Which sparse rows to search for repeated entries, and for columns that lie far from zero."""
+
+    NONE = enum.auto()  # as they are only multiplied, and with no shift
+    SAMPLE = enum.auto()  # as they are only multiplied
+    ALL = enum.auto()
+
+
 class Request(NamedTuple):
     """What a pass needs of the data."""
 
@@ -47,7 +56,7 @@ class Request(NamedTuple):
     target: bool = True
     groups: tuple[str, ...] = ()  # the columns of folds or clusters
     keep: tuple[str, ...] = ()  # columns to pass along as they are
-    is_shifted: bool = True  # if not, sparse features are only multiplied, and need no survey
+    survey: Survey = Survey.ALL
     owner: str = "the model"
     # What an estimator says of the columns, before there is a schema.
     categorical: DeclaredLevels | None = None

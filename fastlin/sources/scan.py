@@ -15,7 +15,7 @@ from fastlin.runtime.urls import StorageOptions
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.columns.canonical import canonical
 from fastlin.sources.columns.missing import MissingValues
-from fastlin.sources.files.file import File
+from fastlin.sources.files.file import File, are_short
 from fastlin.sources.files.find import find_files
 from fastlin.sources.files.options import FileOptions
 from fastlin.sources.libraries import is_table, library
@@ -62,7 +62,8 @@ class Scan:
             if self.files:
                 from fastlin.sources.files.read import read_files
 
-                return threads.read_ahead(read_files(self.files, reader, self.options, expect))
+                chunks = read_files(self.files, reader, self.options, expect)
+                return chunks if are_short(self.files) else threads.read_ahead(chunks)
             if source.once and self.spent:
                 raise DataError(SPENT)
             self.spent = True

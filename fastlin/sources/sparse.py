@@ -46,10 +46,11 @@ class SparseFeatures:
         dense = self.dense_positions[np.isin(self.dense_positions, columns)]
         return SparseFeatures(self.matrix[:, columns], np.searchsorted(columns, dense))
 
-    def scaled(self, factors: Floats) -> Any:
-        """Return SciPy's compressed rows in float64, with each column times its factor."""
-        starts, columns, values = self.rows
-        return type(self.matrix)((values * factors[columns], columns, starts), self.matrix.shape)
+    def scaled(self, factors: Floats | None) -> Any:
+        """Return SciPy's compressed rows in float64, with each column times any factor."""
+        _, columns, values = self.rows
+        values = values if factors is None else values * factors[columns]
+        return type(self.matrix)((values, columns, self.matrix.indptr), self.matrix.shape)
 
     def column_sums(self, rows: range | Ints, weights: Floats | None) -> Floats:
         """Return each column's weighted sum on some rows, and below it the sum of its squares."""

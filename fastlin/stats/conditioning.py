@@ -5,31 +5,59 @@ import numpy as np
 from fastlin.design.terms import Terms
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats
-from fastlin.linalg.cholesky import Cholesky
+from fastlin.linalg.cholesky import OVERESTIMATE, Cholesky
 from fastlin.stats.sums import Sums
 
 LEAST_EIGENVALUE = 1e-5  # of the scaled moments: keeps the coefficients within 1e-9
 LEAST_RESIDUAL = 1e-8  # as a share of the target's sum of squares: keeps 7 digits of the RSS
+LEAST_ROWS_PER_TERM = 1.02  # which leave random rows an eigenvalue of 1e-4
 INDICATOR_RIDGE = 1e-10  # as a column's indicators add up to the ones
 
 
-def margin(sums: Sums, terms: Terms) -> float:
+class SharedFactor:
+    """The factor of a ridge fit to so many rows. A check that can make do with it saves another."""
+
+    def __init__(self, alpha: float, n_rows: int) -> None:
+        self.alpha = alpha
+        self.n_rows = n_rows
+        self.factor: Cholesky | None = None
+
+
+def margin(sums: Sums, terms: Terms, shared: SharedFactor | None = None) -> float:
     """Measure the margin, from the smallest eigenvalue and from the residuals."""
+    columns = np.arange(terms.n_coef)
+    if shared and terms.is_linear and not terms.factors:
+        shared.factor = Cholesky(sums.xtx, columns, shared.alpha * np.sign(columns))
+        bound = _margin(sums, terms, shared.factor)
+        if bound >= 1 or not shared.alpha:
+            return bound
+    ridge = INDICATOR_RIDGE * sums.xtx.hi.diagonal()
+    ridge[: terms.n_dense] = 0.0
+    return _margin(sums, terms, Cholesky(sums.xtx, columns, ridge))
+
+
+def _margin(sums: Sums, terms: Terms, factor: Cholesky) -> float:
+    """Take off the most that any ridge on the dense terms can have added to the margin."""
     diagonal = sums.xtx.hi.diagonal()
     is_rounded = np.sign(diagonal)  # constants are exact zeros, and indicators are always precise
     is_rounded[0] = is_rounded[terms.n_dense :] = 0.0
-    ridge = INDICATOR_RIDGE * diagonal
-    ridge[: terms.n_dense] = 0.0
-    factor = Cholesky(sums.xtx, np.arange(terms.n_coef), ridge)
-    least = factor.smallest_eigenvalue(is_rounded)
+    ridge = factor.ridge * is_rounded
+    least = factor.smallest_eigenvalue(is_rounded) - OVERESTIMATE * (ridge * factor.scale**2).max()
     if not least > LEAST_EIGENVALUE:
         return 0.0
     yty = sums.yty.hi[:, 0]
     coef = factor.solve(sums.xty, refine=False).hi
-    rss = yty - (coef * sums.xty.hi).sum(axis=1)
-    cancelling = yty + (coef * coef * (diagonal * is_rounded)).sum(axis=1)
+    squares = coef * coef
+    of_ridge = ridge + (ridge * factor.scale) ** 2 * (OVERESTIMATE / least)
+    rss = yty - (coef * sums.xty.hi + squares * of_ridge).sum(axis=1)
+    cancelling = yty + (squares * (diagonal * is_rounded)).sum(axis=1)
     share = np.divide(rss, cancelling, out=np.ones_like(rss), where=yty > 0).min(initial=1.0)
     return float(min(least / LEAST_EIGENVALUE, share / LEAST_RESIDUAL)) if share > 0 else 0.0
+
+
+def is_too_short(n_rows: int, terms: Terms) -> bool:
+    """Tell whether there are so few rows for the terms that even random ones would fail a check."""
+    return n_rows <= LEAST_ROWS_PER_TERM * terms.n_coef + 1
 
 
 def is_not_worth_checking(terms: Terms) -> bool:

@@ -25,6 +25,7 @@ from fastlin.linalg.double_double import DD
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.source import Source
 from fastlin.stats import blocks, conditioning
+from fastlin.stats.conditioning import SharedFactor
 from fastlin.stats.level_sums import LevelSums, bytes_needed, packed_positions
 from fastlin.stats.mean_variance import MeanVariance, choose_shift, of_sampled_inputs
 from fastlin.stats.products import add_products, is_quicker_by_pairs
@@ -80,14 +81,22 @@ class Gram:
         """Whether the last check called for the precise tile."""
         return self.margin is not None and self.margin < 1
 
-    def update(self, chunk: Chunk, is_rough: bool = False) -> Gram:
+    def update(
+        self, chunk: Chunk, is_rough: bool = False, shared: SharedFactor | None = None
+    ) -> Gram:
         """Return the moments with a chunk added. Rough ones serve only as a preconditioner."""
-        gram = self.add_rows(chunk, is_rough=is_rough)
+        gram = self.add_rows(chunk, is_rough=is_rough, shared=shared)
         if not chunk.n_dropped:
             return gram
         return dataclasses.replace(gram, n_dropped=gram.n_dropped + chunk.n_dropped)
 
-    def add_rows(self, chunk: Chunk, terms: Terms | None = None, is_rough: bool = False) -> Gram:
+    def add_rows(
+        self,
+        chunk: Chunk,
+        terms: Terms | None = None,
+        is_rough: bool = False,
+        shared: SharedFactor | None = None,
+    ) -> Gram:
         """Return the moments with the rows in use added, and no count of the others.
 
         `terms` may give these terms with more levels, which cover the rows.
@@ -112,7 +121,9 @@ class Gram:
         while done < n_rows:
             n_left = n_rows - done
             length = conditioning.segment_rows(terms.n_packed, gram.n_rows, n_left, gram.margin)
-            gram = gram._add_checked(chunk.take(slice(done, done + length)), sample)
+            segment = chunk.take(slice(done, done + length))
+            is_everything = shared and length == shared.n_rows
+            gram = gram._add_checked(segment, sample, shared if is_everything else None)
             done += length
         return gram
 
@@ -272,17 +283,17 @@ class Gram:
             n_dropped=self.n_dropped,
         )
 
-    def _add_checked(self, segment: Chunk, sample: bool) -> Gram:
+    def _add_checked(self, segment: Chunk, sample: bool, shared: SharedFactor | None) -> Gram:
         """Add a segment with the fast tile if the total proves to bear that."""
         terms = self.terms
-        is_too_short_to_pass = self.n_rows + len(segment.rows) <= terms.n_coef + 1
+        is_too_short_to_pass = conditioning.is_too_short(self.n_rows + len(segment.rows), terms)
         precise = self.is_ill_conditioned or is_too_short_to_pass
         total = self._add_segment(segment, Precision.PRECISE if precise else Precision.FAST, sample)
         if total.is_well_conditioned or is_too_short_to_pass:
             return total
         margin = 0.0
         if total.n_rows >= terms.n_dense:
-            margin = conditioning.margin(total.expanded(), terms)
+            margin = conditioning.margin(total.expanded(), terms, shared)
         sums = total.sums
         if margin < 1 and not precise:
             earlier = self._sums_about(total.shift) if self.n_rows else None

@@ -21,7 +21,6 @@ from fastlin.kernels.lasso.problem import (
 from fastlin.kernels.linalg.double_double import entry, put
 from fastlin.kernels.vectors import axpy
 
-TOLERANCE = 1e-12  # of the residuals' norm, for the most that a sweep may still change the fit
 LEAST_RESIDUAL = 1e-6  # of the target's sum of squares, for float64 to see such a change
 SWEEPING, SOLVING = range(2)
 
@@ -103,7 +102,7 @@ def _sweep(problem: Problem, iterate: Iterate, l1: float, l2: float) -> tuple[bo
         rss -= coef[term] * (problem.products[0, 0, term] + correlations[term])
         n_nonzero += coef[term] != 0.0
     is_visible = rss > LEAST_RESIDUAL * problem.squares
-    return is_visible and largest_change <= TOLERANCE * np.sqrt(rss), n_changed, n_nonzero
+    return is_visible and largest_change <= problem.tolerance * np.sqrt(rss), n_changed, n_nonzero
 
 
 @inline

@@ -23,6 +23,7 @@ class Problem(NamedTuple):
     norms: OutVector
     noise: OutVector  # the uncertainty of each norm. A term that is only noise stays at zero
     positive: bool
+    tolerance: float  # of the residuals' norm, for the most that a sweep may still change the fit
 
 
 class Iterate(NamedTuple):

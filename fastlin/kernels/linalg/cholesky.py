@@ -24,8 +24,8 @@ from fastlin.kernels.linalg.solve_tile import (
     GROUP,
     UPDATE,
     solve_tile,
-    transpose,
 )
+from fastlin.kernels.rows import transpose_panel
 from fastlin.kernels.tiles import STRIP
 
 
@@ -49,7 +49,7 @@ def factor_block(
     width = x.shape[1]
     for top in range(first * width, last * width, width):
         stop = min(right, top + width)
-        transpose(factor, x, top, left)
+        transpose_panel(factor[top:], width, left, x)
         for b in range(width):
             row = matrix[columns[min(top + b, n - 1)]]
             size = scale[top + b] if top + b < n else 0.0

@@ -6,6 +6,8 @@ from fastlin.kernels.jit import OutIndices, OutStack, OutVector, Stack, Vector, 
 from fastlin.kernels.linalg.double_double import add_at, add_row, divide, multiply
 from fastlin.kernels.vectors import dot
 
+NOISE_FLOOR = 2.0**-43  # of a column's norm: what precise moments cannot tell from zero
+
 
 @kernel
 def eliminate(

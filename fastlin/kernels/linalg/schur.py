@@ -20,12 +20,11 @@ from fastlin.kernels.jit import (
 )
 from fastlin.kernels.linalg.double_double import add, multiply
 from fastlin.kernels.linalg.sparse import CSR, gather, scatter
+from fastlin.kernels.number import Number, Sum
 from fastlin.kernels.rows import (
     add_multiple,
     add_row,
     copy_row,
-    normalised,
-    plus_product,
     vectors_of,
 )
 from fastlin.kernels.simd import Array, Code, Value, Variable, address_of, intrinsic
@@ -195,23 +194,19 @@ def _residual_row(
 ) -> None:
     entry_low = Variable(code.constant(0.0))
     for j, lanes in vectors_of(code, residuals.shape[1]):
-        effects = solution.load(level, j, lanes=lanes)
-        given = (
-            right_sides.load(level, 0, j, lanes=lanes),
-            right_sides.load(level, 1, j, lanes=lanes),
+        effects = Number(code, solution.load(level, j, lanes=lanes))
+        # A row is short enough to go unnormalised, which keeps its chain of additions short.
+        total = Sum(
+            Number(code, *(right_sides.load(level, part, j, lanes=lanes) for part in (0, 1)))
         )
-        own = own_high.splat(lanes), own_low.splat(lanes)
-        total = [Variable(part) for part in plus_product(code, given, own, effects)]
+        total.add_product(Number(code, own_high.splat(lanes), own_low.splat(lanes)), effects)
         with code.loop(stop - start) as k:
             other = columns.load(start + k).widened()
             with code.when(low.shape[0]):
-                entry_low.value = low.load(start + k) * -1.0
-            entry = (high.load(start + k) * -1.0).splat(lanes), entry_low.value.splat(lanes)
-            # A row is short enough to go unnormalised, which keeps its chain of additions short.
-            total[0].value, total[1].value = plus_product(
-                code, (total[0].value, total[1].value), entry, others.load(other, j, lanes=lanes)
-            )
-            sums = products.load(other, 0, j, lanes=lanes), products.load(other, 1, j, lanes=lanes)
-            for part, value in enumerate(normalised(*plus_product(code, sums, entry, effects))):
+                entry_low.value = low.load(start + k)
+            entry = -Number(code, high.load(start + k).splat(lanes), entry_low.value.splat(lanes))
+            total.add_product(entry, Number(code, others.load(other, j, lanes=lanes)))
+            sums = Number(code, *(products.load(other, part, j, lanes=lanes) for part in (0, 1)))
+            for part, value in enumerate((sums + entry * effects).parts):
                 products.store(other, part, j, value=value)
-        residuals.store(level, j, value=total[0].value + total[1].value)
+        residuals.store(level, j, value=total.value.normalised().high)

@@ -51,16 +51,6 @@ def make_solve_tile(target: Target) -> Any:
     return intrinsic(solve_tile)
 
 
-@intrinsic
-def transpose(code: Code, panel: Array, transposed: Array, j: Value, rows: Value) -> None:
-    """Set `transposed[:rows]` to the transpose of as many terms as it has columns, from `j` on."""
-    with code.loop(transposed.shape[1], STRIP) as b, code.loop(rows, 2) as r:
-        pairs = [panel.load(j + b + k, r, lanes=2) for k in range(STRIP)]
-        even, odd = (pairs[k].shuffle(pairs[k + 2], range(4)) for k in (0, 1))
-        for s in (0, 1):
-            transposed.store(r + s, b, value=even.shuffle(odd, (s, s + 4, s + 2, s + 6)))
-
-
 def _add_outer_product(
     code: Code, cells: Cells, terms: Array, i: Value, transposed: Array, r: Value
 ) -> None:

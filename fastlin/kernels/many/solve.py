@@ -5,16 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.kernels.jit import OutMatrix, OutVector, inline
+from fastlin.kernels.linalg.ldl import NOISE_FLOOR
 from fastlin.kernels.many import sums
-from fastlin.kernels.many.arithmetic import FITS, Arithmetic, Cells, Sum, in_both_precisions
+from fastlin.kernels.many.arithmetic import FITS, Arithmetic, Cells, in_both_precisions
 from fastlin.kernels.many.sums import Current, Layout
+from fastlin.kernels.number import Sum
 from fastlin.kernels.simd import Array, Value
 
 BLOCK = 3  # rows that share each load of a pivot's row. Arrays have that many to spare
 GOAL = 5e-10  # for the error of the standardised coefficients
 RSS_GOAL = 1e-7
 LEAST_EFFECT = 1e-5  # of the target's norm, for the coefficients to stand clear of its rounding
-NOISE_FLOOR = 2.0**-43  # as for a single fit
 # The cells of `Room.measures`. The caller sets the first two.
 N_ROWS, N_EFFECTIVE, TSS, LEAST_DIAGONAL, RSS, INFLATION, NOISE = range(7)
 TARGET_SQUARES, COEF_SQUARES, CANCELLATION = range(7, 10)

@@ -13,7 +13,8 @@ from fastlin.kernels.jit import (
     inline,
     noinline,
 )
-from fastlin.kernels.many.arithmetic import FITS, Arithmetic, Number, Sum, in_both_precisions
+from fastlin.kernels.many.arithmetic import FITS, Arithmetic, in_both_precisions
+from fastlin.kernels.number import Number, Sum
 from fastlin.kernels.packing.pack import LINE
 from fastlin.kernels.rows import prefetch_row
 from fastlin.kernels.simd import F64, Array, Value, address_of

@@ -85,13 +85,18 @@ def new_workspace(
 
 
 def run(
-    sequences: Sequence[Steps], chunk: Chunk, terms: Terms, shift: Floats, work: Workspace
+    sequences: Sequence[Steps],
+    chunk: Chunk,
+    terms: Terms,
+    shift: Floats,
+    work: Workspace,
+    collapsed: bool = False,
 ) -> None:
     """Advance sequences of steps like `work`, each over its own share of the rows, if that pays."""
     block = product_block(chunk, terms)
     if work.batch_size < block:
         block -= block % work.batch_size
-    packer = Packer(chunk, terms, shift, block)
+    packer = Packer(chunk, terms, shift, block, collapsed=collapsed)
     cost = tuning.gradient_row_cost(packer.width, terms.n_coef, len(work.product.vectors))
     n_threads = min(len(sequences), threads.worthwhile(cost * len(packer.rows)))
     parts = threads.divide(packer.rows, n_threads)

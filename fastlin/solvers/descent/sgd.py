@@ -3,12 +3,15 @@
 import numpy as np
 
 from fastlin.design.operator import new_product
+from fastlin.design.packer import located_features
 from fastlin.errors import DataError, option
-from fastlin.kernels.descent.sgd import sgd
+from fastlin.kernels import tuning
+from fastlin.kernels.descent.sgd import Loads, collapsed_sgd, sgd
 from fastlin.kernels.descent.workspace import Workspace
 from fastlin.kernels.jit import Floats
+from fastlin.kernels.packing.loads import Form
 from fastlin.kernels.packing.pack import PackArgs
-from fastlin.solvers.descent.batches import new_workspace
+from fastlin.solvers.descent import batches
 from fastlin.solvers.descent.plan import Plan
 from fastlin.solvers.descent.state import Descent
 from fastlin.solvers.descent.stepper import Stepper
@@ -71,12 +74,31 @@ class SGD(Stepper):
 
     def _new_workspace(self, scale: Floats, n_rows: int) -> Workspace:
         models = np.vstack([self.state.coef, self.first_coef])
-        return new_workspace(
+        return batches.new_workspace(
             new_product(models, n_sums=self.state.terms.n_targets, n_models=len(models)),
             batch_size=self.batching.size,
             inverse_variance=np.where(scale > 0, scale, 1.0) ** -2.0,
             penalty=self.objective.penalty.alpha_of(0) / max(1, n_rows) * scale**2,
         )
+
+    def _run(self, rows: Chunk) -> None:
+        terms = self.state.terms
+        shift = self.state.shift
+        is_plain = terms.is_linear and terms.n_targets == 1 and not (terms.factors or rows.sparse)
+        if not is_plain or not rows.X or rows.by_column or terms.n_dense < tuning.COLLAPSED_TERMS:
+            return super()._run(rows)
+        features = located_features(rows, shift, Form.COLLAPSE)
+        loads = Loads(
+            of_model=features,
+            of_first_model=features if self.first_coef[0, 1:].any() else features[:0],
+            transposed=located_features(rows, shift, Form.TRANSPOSED),
+            shift=np.append(0.0, shift),
+        )
+
+        def steps(args: PackArgs, first: int, last: int) -> None:
+            collapsed_sgd(args, first, last, self.work, self.rate, loads)
+
+        batches.run([steps], rows, terms, shift, self.work, collapsed=True)
 
     def _steps(self, args: PackArgs, first: int, last: int) -> None:
         sgd(args, first, last, self.work, self.rate)

@@ -20,6 +20,7 @@ from fastlin.solvers.dual.problem import Dual
 
 LEAST_PENALTY = 1e-12  # of a column's squares. Rounding would swamp less
 FIRST_REDUCTION = 1e-7  # of the residuals, which shows how large the coefficients are
+PRODUCT_ERROR = 1e-14  # of a long dot product in float64, relative to the two norms
 MOST_ROUNDS = 6
 
 
@@ -35,13 +36,17 @@ class _Kernel:
         self.n_reads = 0
         # The preconditioner has the largest columns whole, and of the rest only the diagonal.
         n_whole = min(tuning.WHOLE_COLUMNS, tuning.MOST_CELLS // problem.n_rows)
-        is_whole = norms > np.sort(norms)[-1 - n_whole]
+        is_whole = norms > np.partition(norms, -1 - n_whole)[-1 - n_whole]
         parts = []
         rest = np.zeros(problem.n_rows)
         for columns, block in problem.blocks():
-            whole = block[:, is_whole[columns]]
-            parts.append(whole if isinstance(whole, np.ndarray) else whole.toarray())
-            rest += (block * block) @ ~is_whole[columns]
+            if isinstance(block, np.ndarray):
+                parts.append(block[:, is_whole[columns]])
+                squares = block * block
+            else:  # SciPy's own power would sort the user's entries in place
+                parts.append(problem.sparse_columns[:, is_whole].toarray())
+                squares = type(block)((block.data**2, block.indices, block.indptr), block.shape)
+            rest += squares @ ~is_whole[columns]
         self.inverse = 1 / (rest[:, None] * self.roots**2 + np.median(self.alphas))
         whole = self.centred(np.hstack(parts) * self.roots) * np.sqrt(self.inverse)
         values, vectors = np.linalg.eigh(whole.T @ whole)
@@ -102,7 +107,13 @@ def _refine(problem: Dual, kernel: _Kernel, norms: Floats) -> FittedModel | None
                 return None
             cg.step(is_active)
         dual = dual + cg.solution.T
-        before, coef = coef, problem.primal(dual, precise=True)
+        before, coef = coef, problem.primal(dual, precise=False)
+        size = np.abs(coef * standardising).max(axis=1)
+        rounding = (
+            PRODUCT_ERROR * norms.max() * standardising.max() * np.linalg.norm(dual.hi, axis=1)
+        )
+        if (rounding > GOAL * size).any():  # as the rows cancel
+            coef = problem.primal(dual, precise=True)
         errors = LinearPredictor(problem.terms, problem.shift, coef).residuals(problem.chunk)
         errors *= kernel.roots
         size, step = (np.abs(each * standardising).max(axis=1) for each in (coef, coef - before))

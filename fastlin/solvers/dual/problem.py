@@ -29,6 +29,8 @@ from fastlin.stats.gram import require_room
 from fastlin.stats.mean_variance import MeanVariance, choose_shift
 from fastlin.stats.products import add_products
 
+N_BANDS = 64
+
 
 def pose(chunks: list[Chunk], objective: Objective) -> "Dual | None":
     """Return the problem, or None if only the terms' own equations can be trusted with it."""
@@ -70,7 +72,8 @@ class Dual:
         self.dense_features = dense[: -terms.n_targets]
         self.shift = np.zeros(terms.n_inputs)
         self.shift[dense] = wanted[dense]
-        self.sparse_block = chunk.sparse.scaled(1 / self.scale) if chunk.sparse else None
+        factors = 1 / self.scale if objective.penalty.standardize else None
+        self.sparse_block = chunk.sparse.scaled(factors) if chunk.sparse else None
         self.centring = _Centring(chunk.weights(), objective.fit_intercept)
         self.y = self.centring.of_rows(DD.of(chunk.targets().T) - self.shift[self.targets, None])
         self.row_terms = Terms(Schema(default_names("x", self.n_rows), targets=()), TermSpec())
@@ -112,13 +115,18 @@ class Dual:
                 block = X[:, start : start + step] - self.shift[columns]
                 yield columns, np.divide(block, self.scale[columns], out=block)
 
+    @functools.cached_property
+    def sparse_columns(self) -> Any:
+        """The sparse block, in compressed columns."""
+        assert self.sparse_block is not None
+        return self.sparse_block.tocsc()
+
     def transposed(self) -> Iterator[Chunk]:
         """Yield each block as a chunk whose features are `row_terms`."""
         for _, block in self.blocks():
             sparse = None
             if is_matrix(block):
-                block = block.tocsc()
-                block = block[:, np.flatnonzero(np.diff(block.indptr))]
+                block = self.sparse_columns[:, _alike_together(np.diff(self.sparse_columns.indptr))]
                 sparse = SparseFeatures(block.T, NO_TERMS)
             X = [] if sparse else [block.T]
             length = block.shape[1]
@@ -203,12 +211,23 @@ def _join(chunks: list[Chunk]) -> Chunk:
     )
 
 
+def _alike_together(lengths: Ints) -> Ints:
+    """Order the columns that have entries, so that the CPU can predict where each one ends.
+
+    They are sorted within bands, so that equal shares of them are still equal work.
+    """
+    columns = np.flatnonzero(lengths)
+    band = np.arange(len(columns)) * N_BANDS // max(1, len(columns))
+    keys = band * 256 + np.minimum(lengths[columns], 255)
+    return columns[keys.astype(np.uint16).argsort(kind="stable")]
+
+
 def _times(rows: DD, block: Any, precise: bool) -> Floats:
     if not precise and block.dtype == np.float64:
         return rows.hi @ block
     if is_matrix(block):
         starts, columns = block.indptr.astype(np.int64), block.indices.astype(np.int32)
-        transposed = Sparse(CSR(starts, columns, block.data, NO_VALUES), block.shape[1]).T
+        transposed = Sparse(CSR(starts, columns, block.data.copy(), NO_VALUES), block.shape[1]).T
         product = new_table(block.shape[1], len(rows))
         for part in rows.parts:
             transposed.add_product(as_lanes(part.T), product)

@@ -18,7 +18,7 @@ def solve(data: Data) -> FittedModel:
     """Return the exact minimum. Where there are several, it is one with independent terms."""
     terms = data.terms
     objective = data.objective
-    objective.penalty.by_alpha(terms.n_targets)
+    objective.penalty.require_count(terms.n_targets)
     working_set = WorkingSet(data)
     rows, rss, dual_gaps = [], [], []
     n_iter = 0

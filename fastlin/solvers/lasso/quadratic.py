@@ -16,15 +16,18 @@ from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.lasso import path as kernels
 from fastlin.kernels.lasso.problem import N_ITERATIONS, Iterate, Problem
+from fastlin.kernels.linalg.ldl import NOISE_FLOOR
 from fastlin.linalg.cholesky import Cholesky
 from fastlin.linalg.double_double import DD
-from fastlin.linalg.ldl import NOISE_FLOOR, REFINABLE
+from fastlin.linalg.ldl import REFINABLE
 from fastlin.model.objective import Objective
 from fastlin.model.penalty import Norm
 from fastlin.solvers.equations import input_noise, require_range
 from fastlin.stats.gram import Gram
 from fastlin.stats.sums import Sums
 
+TOLERANCE = 1e-12  # of the sweeps
+ROUGH_TOLERANCES = 1e-4, 1e-6, 1e-8  # at which they have often found the signs already
 MOST_CANCELLATION = 1e11  # of a power's norm by its offset, which leaves ten digits
 MOST_ITERATIONS = 1000  # for each term and alpha. Far fewer suffice, unless rounding makes a cycle
 
@@ -89,18 +92,19 @@ class Quadratic:
     def path(self, target: int, alphas: Floats, start: DD | None = None) -> Solution:
         """Return the minima for falling alphas, near enough for their fits to be judged."""
         iterate = self._iterate(target, start)
-        coef = self._follow(target, iterate, alphas, is_exact=False)
+        coef = self._follow(target, iterate, alphas)
         return Solution(self._with_intercept(coef, target), int(iterate.counts[N_ITERATIONS]))
 
     def optimum(self, target: int, alpha: float, start: DD | None = None) -> Solution:
         """Return the minimum that meets the optimality conditions in double-double."""
         iterate = self._iterate(target, start)
         alphas = np.array([alpha])
-        coef = None
-        if len(self.unknowns) > tuning.MOST_EXACT_TERMS:
-            near = self._follow(target, iterate, alphas, is_exact=False)
-            coef = self._on_support(target, alphas, np.sign(near.hi[0]))
-        if coef is None:
+        tolerances = *ROUGH_TOLERANCES, TOLERANCE
+        for tolerance in tolerances if len(self.unknowns) > tuning.MOST_EXACT_TERMS else ():
+            near = self._follow(target, iterate, alphas, tolerance)
+            if (coef := self._on_support(target, alphas, np.sign(near.hi[0]))) is not None:
+                break
+        else:
             coef = self._follow(target, iterate, alphas, is_exact=True)
         return Solution(self._with_intercept(coef, target), int(iterate.counts[N_ITERATIONS]))
 
@@ -135,7 +139,14 @@ class Quadratic:
     def _correlations(self, target: int, coef: DD) -> DD:
         return self.sums.xty[target : target + 1] - coef @ self.sums.xtx
 
-    def _follow(self, target: int, iterate: Iterate, alphas: Floats, is_exact: bool) -> DD:
+    def _follow(
+        self,
+        target: int,
+        iterate: Iterate,
+        alphas: Floats,
+        tolerance: float = TOLERANCE,
+        is_exact: bool = False,
+    ) -> DD:
         problem = Problem(
             gram=self.sums.xtx.parts,
             products=self.sums.xty[target : target + 1].parts,
@@ -144,6 +155,7 @@ class Quadratic:
             norms=self.norms,
             noise=self.noise,
             positive=self.objective.positive,
+            tolerance=tolerance,
         )
         l1, l2 = self.objective.penalty.strengths(alphas, self.weight)
         out = DD.zeros(len(alphas), len(self.unknowns))

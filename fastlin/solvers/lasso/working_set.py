@@ -19,11 +19,12 @@ MARGIN = 3  # terms that join for each that must, as the nearest ones are likely
 
 
 class WorkingSet:
-    """The terms that have been solved in so far. With few terms, that is all of them."""
+    """The terms that are being solved in. With few terms, that is all of them."""
 
     def __init__(self, data: Data) -> None:
         self.data = data
         self.is_member = np.full(len(data.unknowns), data.is_small)
+        self.has_left = np.zeros(len(data.unknowns), bool)
         self.quadratic: Quadratic | None = data.quadratic(data.unknowns) if data.is_small else None
 
     def optimum(self, target: int, alpha: float) -> Solution:
@@ -64,18 +65,22 @@ class WorkingSet:
         rounding = data.rounding(target)
         excess = (data.correlations(coef, target) - l1[:, None]).max(axis=0)
         # With next to no L1 penalty, every term is near its bound once the fit is exact.
-        is_in_doubt = excess > np.where(l1.min() > 2 * rounding, -rounding, rounding)
-        n_in_doubt = np.count_nonzero(is_in_doubt & ~self.is_member)
-        if self.quadratic and not n_in_doubt:
+        excess -= np.where(l1.min() > 2 * rounding, -rounding, rounding)
+        is_new = (excess > 0) & ~self.is_member
+        if self.quadratic and not is_new.any():
             return False
-        n_active = np.count_nonzero(coef.hi[:, 1:].any(axis=0))
-        n_members = np.count_nonzero(self.is_member)
-        most_new = max(n_active, n_members // 2)
-        n_new = max(tuning.FIRST_WORKING_SET, min(MARGIN * n_in_doubt, most_new))
-        distance = (excess + rounding) / np.where(data.sizes > 0, data.sizes, np.nan)
-        others = np.flatnonzero(~self.is_member)
-        order = np.lexsort((-distance[others], ~is_in_doubt[others]))
-        self.is_member[others[order[:n_new]]] = True
+        is_active = coef.hi[:, data.unknowns].any(axis=0)
+        n_active = np.count_nonzero(is_active)
+        most = max(n_active, np.count_nonzero(self.is_member) // 2)
+        n_more = min(MARGIN * np.count_nonzero(is_new), most)
+        n_more = max(n_more, n_active // 2, tuning.FIRST_WORKING_SET)
+        # An idle term makes way for nearer ones, but only once, so that the rounds must end.
+        is_member = self.is_member & (is_active | (excess > 0) | self.has_left)
+        others = np.flatnonzero(~is_member)
+        distance = -excess[others] / np.where(data.sizes > 0, data.sizes, np.nan)[others]
+        is_member[others[distance.argpartition(min(n_more, len(others) - 1))[:n_more]]] = True
+        self.has_left |= self.is_member & ~is_member
+        self.is_member = is_member
         unknowns = data.unknowns[self.is_member]
         progress.annotate(f"{len(unknowns):,} terms")
         self.quadratic = None  # to free its memory

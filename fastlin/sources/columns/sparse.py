@@ -14,9 +14,11 @@ from fastlin.sources.chunk import Array, Chunk, epsilon_of
 from fastlin.sources.columns.column import READABLE, Column
 from fastlin.sources.columns.missing import MissingValues
 from fastlin.sources.libraries import library
+from fastlin.sources.roles import Survey
 from fastlin.sources.sparse import SparseFeatures, rows_of
 
 FARTHEST = 16  # standard deviations of a mean from zero, which cost two digits. Beyond, it is dense
+SAMPLED_ROWS = 512  # A far column all but never looks four times nearer in so many
 MOST_COLUMNS = 2**31 - 2
 MOST_DENSITY = 0.9  # of a pandas column. Beyond, it is read as a dense one, in its own dtype
 ZEROS = "0", "0.0", "False"
@@ -68,18 +70,20 @@ class SparsePart(NamedTuple):
         has_gap[rows_of(self.matrix, np.flatnonzero(np.isnan(self.matrix.data)))] = True
         return has_gap
 
-    def added_to(self, chunk: Chunk, is_shifted: bool) -> Chunk:
+    def added_to(self, chunk: Chunk, survey: Survey) -> Chunk:
         """Return a chunk with these features too.
 
-        If they may be shifted, their repeats are summed, and far columns made dense.
+        Repeats that a survey finds are summed, and far columns are made dense.
         """
         matrix, positions, epsilons = self
         features = SparseFeatures(matrix, positions)
-        far = _far_columns(features, chunk) if is_shifted else positions[:0]
+        if survey is Survey.SAMPLE and not _may_have_far_columns(features, chunk):
+            survey = Survey.NONE
+        far = positions[:0] if survey is Survey.NONE else _far_columns(features, chunk, FARTHEST)
         if features.has_repeats:
             summed = matrix.copy()
             summed.sum_duplicates()
-            return self._replace(matrix=summed).added_to(chunk, is_shifted)
+            return self._replace(matrix=summed).added_to(chunk, survey)
         epsilons[positions] = chunk.epsilon if chunk.X else 0.0
         X = chunk.X
         if len(far):
@@ -89,12 +93,20 @@ class SparsePart(NamedTuple):
         return dataclasses.replace(chunk, X=X, sparse=features, given_epsilons=[epsilons])
 
 
-def _far_columns(features: SparseFeatures, chunk: Chunk) -> Ints:
+def _may_have_far_columns(features: SparseFeatures, chunk: Chunk) -> bool:
+    """Judge by a sample, unless weights could make a few rows count for all."""
+    if chunk.weight is not None or len(chunk.rows) < 8 * SAMPLED_ROWS:
+        return True
+    sample = chunk.take(np.unique(np.random.default_rng(0).choice(len(chunk.rows), SAMPLED_ROWS)))
+    return len(_far_columns(features, sample, FARTHEST / 4)) > 0 or features.has_repeats
+
+
+def _far_columns(features: SparseFeatures, chunk: Chunk, farthest: float) -> Ints:
     weights = None if chunk.weight is None else chunk.weights()
     total, squares = features.column_sums(chunk.rows, weights)
     with np.errstate(all="ignore"):
         of_mean = total * (total / (len(chunk.rows) if weights is None else weights.sum()))
-        return np.flatnonzero(of_mean > FARTHEST**2 * (squares - of_mean))
+        return np.flatnonzero(of_mean > farthest**2 * (squares - of_mean))
 
 
 def compressed(matrix: Any) -> Any:

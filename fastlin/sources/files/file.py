@@ -40,6 +40,13 @@ class File(NamedTuple):
         return pa.PythonFile(RemoteFile(self, ranges), "r")
 
 
+def are_short(files: Sequence[File]) -> bool:
+    """Tell whether these are so little to read that threads would only slow it."""
+    if any(file.store or file.size is None for file in files):
+        return False
+    return sum(file.size or 0 for file in files) <= tuning.SHORT_FILE_BYTES
+
+
 class RemoteFile(io.RawIOBase):
     """Reads an object by ranges, several at a time, and checks that each arrives whole."""
 

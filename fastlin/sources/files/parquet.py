@@ -107,7 +107,7 @@ class _Run:
                 for (piece,) in alike:
                     yield from columns.stream(piece, wanted)
             else:
-                yield from threads.map_ahead(columns.read, alike, n_threads, columns.n_bytes)
+                yield from columns.read_each(alike, n_threads)
 
     def _tasks(self, wanted: int, most_files: int) -> Iterator[list[_Piece]]:
         """Gather row groups until they have the wanted rows. A long one goes by itself."""
@@ -165,12 +165,21 @@ class _Columns:
         """Estimate the memory of a task's table, and of decoding it."""
         return 12 * self.width * sum(piece.n_rows for piece in task)
 
-    def read(self, task: list[_Piece]) -> tuple[Any, tuple[Part, ...]]:
+    def read_each(
+        self, tasks: Iterator[list[_Piece]], n_threads: int
+    ) -> Iterator[tuple[Any, tuple[Part, ...]]]:
+        """Decode tasks side by side or, if there is only one, its columns."""
+        first = list(itertools.islice(tasks, 2))
+        if len(first) == 1:
+            return iter([self.read(first[0], use_threads=threads.available() > 1)])
+        return threads.map_ahead(self.read, itertools.chain(first, tasks), n_threads, self.n_bytes)
+
+    def read(self, task: list[_Piece], use_threads: bool = False) -> tuple[Any, tuple[Part, ...]]:
         """Return a task's rows as one table, with one piece and one dictionary in each column."""
         tables = []
         for piece in task:
             with damage.explaining(piece.opening.file.name), self._open(piece) as file:
-                rows = file.read_row_groups(piece.groups, self.stored, use_threads=False)
+                rows = file.read_row_groups(piece.groups, self.stored, use_threads)
             tables.append(self._with_partitions(rows, piece))
         starts = itertools.accumulate((piece.n_rows for piece in task), initial=0)
         parts = tuple(

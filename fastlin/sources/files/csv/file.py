@@ -49,6 +49,7 @@ class CsvFile:
         self.request = request
         self.decimal_marks = decimal_marks
         head, n_whole = _read_head(stream)
+        self.is_short = len(head) < tuning.SHORT_FILE_BYTES - len(codecs.BOM_UTF8)
         layout = find_layout(head[:n_whole], [name.strip() for name in known_names], options, place)
         # A name is read without its padding, but the user may have copied it with that.
         given = [*known_names, *roles.categorical, *roles.exclude, roles.weight, *request.groups]
@@ -92,9 +93,12 @@ class CsvFile:
 
         # Blocks are parsed side by side, and what they show is then weighed in order.
         tasks = ((block, self._style(numeric)) for block in self.blocks)
-        n_threads = max(2, threads.available() // 2)  # as the parser has threads of its own
-        parsing = threads.map_ahead(parse, tasks, n_threads, lambda task: 3 * len(task[0].text))
-        with closing(threads.read_ahead(parsing)) as pending:
+        parsing = (parse(task) for task in tasks)
+        if not self.is_short:
+            n_threads = max(2, threads.available() // 2)  # as the parser has threads of its own
+            ahead = threads.map_ahead(parse, tasks, n_threads, lambda task: 3 * len(task[0].text))
+            parsing = threads.read_ahead(ahead)
+        with closing(parsing) as pending:
             for block, style, attempt in pending:
                 place = self.place._replace(lines=block.lines)
                 parsed = self._sound(attempt, block, style, parser, numeric)
