@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.sparse.linalg import spsolve
 from sklearn.base import clone
@@ -75,6 +75,7 @@ def test_categorical_features_in_exact_arithmetic(seed, n_factors, route, interc
 
 
 @given(SEEDS, st.integers(1, 3), st.integers(0, 1), st.sampled_from(list(ROUTES)), st.booleans())
+@example(1442601, 2, 1, "iterative", False)  # whose columns are 3,000 times its coefficients
 def test_fixed_effects_in_exact_arithmetic(seed, n_factors, n_kept, route, factorise):
     rng, factors = np.random.default_rng(seed), list("abc"[:n_factors])
     frame = random_panel(rng, n_factors, 45)

@@ -157,3 +157,16 @@ def test_only_the_users_own_grid_has_a_warning_at_its_edge(data, recwarn):
 def test_default_alphas_follow_the_units(data):
     first, second = (fastlin.RidgeCV().fit(data[0] * scale, data[1]) for scale in (1, 1e6))
     np.testing.assert_allclose(second.alphas_, first.alphas_ * 1e12)
+
+
+@pytest.mark.parametrize("shape", [(11, 20), (30, 29), (8, 300)])
+@pytest.mark.filterwarnings("ignore:the best alpha")
+def test_leaving_one_out_of_rows_that_are_all_fitted(shape, rng):
+    X, y = rng.normal(size=shape), rng.normal(size=shape[0])
+    model = fastlin.RidgeCV([1e-7], store_cv_results=True, cv=None).fit(X, y)
+    errors = [
+        y[k] - fastlin.Ridge(1e-7).fit(np.delete(X, k, 0), np.delete(y, k)).predict(X[[k]])[0]
+        for k in range(len(y))
+    ]
+    np.testing.assert_allclose(model.cv_results_[:, 0], np.square(errors), rtol=1e-9)
+    assert hasattr(model, "moments_") == (shape[1] < 256)

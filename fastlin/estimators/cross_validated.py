@@ -230,7 +230,7 @@ class CrossValidated(ExactRegressor):
 
     def _by_leaving_one_out(self, source: Source, grid: Grid) -> FitState:
         source.require_passes("Leave-one-out")
-        if not (is_wide(source) and (model := self._without_moments(source, grid, None))):
+        if not (model := self._without_moments(source, grid, None)):
             model = leave_one_out(source, require_rows(accumulate_gram(source, self._spec())), grid)
         return FitState(state=None, model=model)
 

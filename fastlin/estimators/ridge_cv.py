@@ -15,7 +15,6 @@ from fastlin.selection import dual
 from fastlin.selection.grid import Grid
 from fastlin.selection.k_fold import Round
 from fastlin.selection.scoring import Scoring
-from fastlin.solvers.choose import is_wide
 from fastlin.sources.source import Source
 from fastlin.typing import Categorical, HandleUnknown, Interactions, Progress, RandomState
 
@@ -116,5 +115,5 @@ class RidgeCV(CrossValidated):
     def _without_moments(
         self, source: Source, grid: Grid, rounds: Iterable[Round] | None
     ) -> FittedModel | None:
-        is_possible = is_wide(source) and not self.interactions
+        is_possible = dual.suits(source, leaves_one_out=rounds is None) and not self.interactions
         return dual.cross_validate(source, grid, rounds) if is_possible else None

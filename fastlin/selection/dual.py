@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastlin.design.polynomial import TermSpec
 from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats, Ints
 from fastlin.kernels.tiles import Precision
@@ -18,6 +19,7 @@ from fastlin.selection import k_fold, leave_one_out
 from fastlin.selection.folds import dealt
 from fastlin.selection.grid import Candidate, Grid
 from fastlin.selection.scoring import Tally
+from fastlin.solvers.choose import fit_exactly, is_wide
 from fastlin.solvers.dual import factored
 from fastlin.solvers.dual.problem import Dual, pose
 from fastlin.solvers.ridge_path import spanning
@@ -27,6 +29,15 @@ from fastlin.sources.source import Source
 
 LEAST_EIGENVALUE = 1e-8  # with the least alpha, as a share of the largest, for float64 to serve
 NOISE = 1e-13  # of the largest eigenvalue
+
+
+def suits(source: Source, leaves_one_out: bool) -> bool:
+    """Tell whether the dual is the quicker way, or the more accurate.
+
+    If the columns can fit every row, leverages are near 1, and only the dual keeps what is left.
+    """
+    can_fit_every_row = len(source.shape) == 2 and source.shape[1] + 1 >= source.shape[0]
+    return is_wide(source) or (leaves_one_out and can_fit_every_row)
 
 
 def cross_validate(
@@ -42,7 +53,10 @@ def cross_validate(
         return None
     best, search = found
     problem.objective = best.objective
-    model = factored.solve(problem)
+    if is_wide(source):
+        model = factored.solve(problem)
+    else:  # the moments are cheap, and can be added to
+        model = fit_exactly(source, TermSpec(), best.objective, "cholesky")
     return model and dataclasses.replace(model, search=search)
 
 

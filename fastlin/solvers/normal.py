@@ -86,8 +86,8 @@ def _warn_of_dependence(equations: NormalEquations, factor: Factorisation) -> No
     rank = equations.rank(factor)
     in_order = terms.reported()
     involved = in_order[np.isin(in_order, equations.unidentified(factor))]
-    # `PolynomialFeatures` and `add_constant` add a column of ones, for which the intercept stands.
-    if equations.solves_intercept and equations.gram.are_ones(involved):
+    inputs = equations.gram.inputs().moved(equations.gram.shift)
+    if equations.solves_intercept and inputs.are_ones(involved, terms):
         return
     cause = "explained by the fixed effects" if terms.spec.absorb else "constant"
     warn_rank(rank, rank + equations.n_dependent(factor), terms.names(involved), cause)

@@ -169,12 +169,6 @@ class Gram:
         """Return the sum of squares of each term, and then of each target."""
         return blocks.squares(self.sums, self.levels) if self.levels else self.sums.squares()
 
-    def are_ones(self, terms: Ints) -> bool:
-        """Tell whether some terms are all features that equal 1 in every row."""
-        if not ((terms >= 1) & (terms <= self.terms.n_numeric)).all():
-            return False
-        return bool((self.shift[terms - 1] == 1).all() and not self.sums.squares()[terms].any())
-
     def totals(self) -> Floats:
         """Return the sum of each term."""
         if not self.levels:

@@ -66,6 +66,15 @@ class MeanVariance(NamedTuple):
         m2 = self.m2 + other.m2 + heavy.weight * share * gap * gap
         return MeanVariance(weight, heavy.mean + share * gap, m2)
 
+    def are_ones(self, chosen: Ints, terms: Terms) -> bool:
+        """Tell whether some terms are features that equal 1 in every row.
+
+        `PolynomialFeatures` and `add_constant` add one, for which the intercept stands.
+        """
+        if not ((chosen >= 1) & (chosen <= terms.n_numeric)).all():
+            return False
+        return bool((self.mean[chosen - 1] == 1).all() and not self.m2[chosen - 1].any())
+
     def moved(self, offset: Floats) -> MeanVariance:
         """Return the statistics with `offset` added to every value."""
         return self._replace(mean=self.mean + offset)

@@ -101,9 +101,10 @@ def solve(source: Source, spec: TermSpec, objective: Objective) -> FittedModel:
             each.amplification = amplification
     model = refinement.solve(coef)
     is_constant = refinement.norms[model.reported] == 0  # the one dependence that the trial allows
-    if objective.fit_intercept and not objective.penalty.is_positive and is_constant.any():
-        rank = int(np.count_nonzero(~is_constant))
-        warn_rank(rank, len(is_constant), terms.names(model.reported[is_constant]))
+    constants = model.reported[is_constant]
+    is_unpenalised = objective.fit_intercept and not objective.penalty.is_positive
+    if is_unpenalised and len(constants) and not inputs.are_ones(constants, terms):
+        warn_rank(len(is_constant) - len(constants), len(is_constant), terms.names(constants))
     return model
 
 

@@ -29,6 +29,7 @@ from fastlin.stats.sums import Sums
 
 USUAL_GOAL = 1e-11  # for the effects, relative to their largest
 FINEST_GOAL = 1e-15  # where the rank or an exact fit hangs on them
+COEFFICIENT_GOAL = 1e-9  # relative to what is left of the columns
 LEAST_SHARE = 1e-9  # of a combination of columns that must be left, for the usual goal to do
 NEGLIGIBLE_ALPHA = 1e-11  # of a level's weight. Iterations cannot feel a smaller one
 BYTES_PER_CELL = 48  # of the levels' products with the kept terms: sums, effects and residuals
@@ -52,13 +53,17 @@ def eliminate(gram: Gram, factors: Sequence[int], alpha: float, references: Ints
     dependence = _dependence(system, references)
     right_sides = [_right_sides(gram.levels, f, kept_factors, n_columns) for f in factors]
     effects = private_zeros(len(system.terms), right_sides[0].shape[2])
-    for goal in (USUAL_GOAL, FINEST_GOAL):
-        residuals = refine(
-            system, right_sides, effects, sizes, goal, dependence.project, goal == USUAL_GOAL
-        )
-        sums = _subtract(whole, right_sides, effects, residuals, columns)
-        if len(factors) == 1 or _leaves_enough(sums, norms, bool(terms.absorbed)):
-            break
+
+    def solved(goal: float, from_zero: bool) -> Sums:
+        project = dependence.project
+        residuals = refine(system, right_sides, effects, sizes, goal, project, from_zero)
+        return _subtract(whole, right_sides, effects, residuals, columns)
+
+    sums = solved(USUAL_GOAL, from_zero=True)
+    if len(factors) > 1:
+        is_reported = not set(factors) <= set(terms.absorbed)
+        goal = _goal(_share_left(sums, norms, bool(terms.absorbed)), is_reported)
+        sums = solved(goal, from_zero=False) if goal < USUAL_GOAL else sums
     return Elimination(
         factors=tuple(factors),
         terms=system.terms,
@@ -153,13 +158,22 @@ def _subtract(
     return Sums(xtx, whole.xty - of_terms[:, targets].T, whole.yty - of_targets.T)
 
 
-def _leaves_enough(sums: Sums, norms: Floats, has_absorbed: bool) -> bool:
-    """Tell whether no combination of the columns is all but explained."""
+def _goal(share_left: float, is_reported: bool) -> float:
+    """Return how accurate the effects must be. Those of the columns cancel in a coefficient."""
+    if not share_left > LEAST_SHARE:
+        return FINEST_GOAL
+    return COEFFICIENT_GOAL * share_left**0.5 if is_reported else USUAL_GOAL
+
+
+def _share_left(sums: Sums, norms: Floats, has_absorbed: bool) -> float:
+    """Return the least share of its squares that any combination of the columns keeps."""
     n_kept = len(sums.xtx)
     unknowns = np.arange(1 if has_absorbed else 0, n_kept)
     factor = Cholesky(sums.xtx, unknowns)
     shares = sums.xtx.hi.diagonal()[unknowns] / (norms[unknowns] ** 2 + 1e-300)
-    if not factor.least * shares.min(initial=1.0) > LEAST_SHARE:
-        return False
+    of_terms = factor.least * shares.min(initial=1.0)
+    if not of_terms > LEAST_SHARE:
+        return 0.0
     explained = (factor.solve(sums.xty, refine=False).hi * sums.xty.hi).sum(axis=1)
-    return bool((sums.yty.hi[:, 0] - explained > LEAST_SHARE * norms[n_kept:] ** 2).all())
+    of_targets = (sums.yty.hi[:, 0] - explained) / (norms[n_kept:] ** 2 + 1e-300)
+    return float(of_targets.min(initial=of_terms))
