@@ -33,7 +33,7 @@ def run():
     environment = {name: value for name, value in os.environ.items() if name not in forced}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "results.json")
-        command = [sys.executable, "-m", "pytest", "bench", "--draw=11", f"--benchmark-json={path}"]
+        command = [sys.executable, "-m", "pytest", "bench", "--draw=23", f"--benchmark-json={path}"]
         subprocess.run(command, cwd=ROOT, env=environment, check=True)
         return read([path])
 

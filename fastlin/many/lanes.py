@@ -104,20 +104,17 @@ class Lanes:
         table.shift[entries[is_new]] = rows.values[last, : self.terms.n_inputs]
         lengths = runs[:, RUN_STOP] - runs[:, RUN_START]
         cost = tuning.small_sum_cost(self.size)
-        # Threads get equal work, but never share an entry.
-        work = (lengths + tuning.VISIT_ROWS).cumsum()
-        shares = np.linspace(0, work[-1], threads.worthwhile(work[-1] * cost) + 1)[:-1]
-        edges = [*np.unique(entries.searchsorted(entries[work.searchsorted(shares)])), len(runs)]
-        parts = [slice(*edges[k : k + 2]) for k in range(len(edges) - 1)]
+        work = lengths + tuning.VISIT_ROWS
+        parts = threads.divide_by_work(work, threads.worthwhile(work.sum() * cost), keys=entries)
 
-        def task(part: slice, slices: threads.Slices) -> None:
-            own = alike_together(runs[part], lengths[part])
+        def task(part: range, slices: threads.Slices) -> None:
+            own = alike_together(runs[part.start : part.stop], lengths[part.start : part.stop])
             room = self.current(True), self.cells(self.n_sums, is_precise=True), self.integers(3)
             for first, last in slices:
                 kernels.add_runs(rows, self.layout, own, decays, table, *room, first, last)
 
         tasks = [functools.partial(task, part) for part in parts]
-        counts = [range(part.stop - part.start) for part in parts]
+        counts = [range(len(part)) for part in parts]
         threads.run(tasks, counts, cost * lengths.max(), unit=FITS)
 
     def merge(

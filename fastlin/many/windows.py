@@ -82,11 +82,10 @@ def _walk(lanes: Lanes, job: _Job, stretches: Ints, output: Output, is_precise: 
         for first, last in slices:
             kernels.roll(*job, stretches, output, *room, first, last)
 
-    work = lengths.cumsum()
-    n_threads = min(threads.worthwhile(work[-1] * cost), -(-len(work) // FITS))
-    edges = [*np.unique(work.searchsorted(np.arange(n_threads) * work[-1] / n_threads)), len(work)]
-    parts = [range(*edges[k : k + 2]) for k in range(len(edges) - 1)]
-    n_shown = 0 if is_precise else work[-1]
+    n_rows = lengths.sum()
+    n_threads = min(threads.worthwhile(n_rows * cost), -(-len(lengths) // FITS))
+    parts = threads.divide_by_work(lengths, n_threads)
+    n_shown = 0 if is_precise else n_rows
     threads.run([task] * len(parts), parts, cost * lengths.max(), n_shown, unit=FITS)
 
 

@@ -8,11 +8,15 @@ import collections
 import concurrent.futures
 import contextvars
 import functools
+import itertools
 import os
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fastlin.kernels.tuning import IN_FLIGHT_BYTES, SLICE_COST, THREAD_COST
 from fastlin.runtime import cgroups, progress
@@ -56,6 +60,17 @@ def divide(rows: range, n_parts: int) -> list[range]:
     unit = 32 if len(rows) > 256 * n_parts else 1
     size = unit * max(1, -(-len(rows) // (n_parts * unit)))
     return [rows[start : start + size] for start in range(0, max(1, len(rows)), size)]
+
+
+def divide_by_work(
+    work: NDArray[Any], n_parts: int, keys: NDArray[Any] | None = None
+) -> list[range]:
+    """Cut items into parts of nearly equal work. Neighbours with equal `keys` stay together."""
+    so_far = work.cumsum()
+    starts = so_far.searchsorted(np.arange(n_parts) * so_far[-1] / n_parts)
+    if keys is not None:
+        starts = keys.searchsorted(keys[starts])
+    return list(itertools.starmap(range, itertools.pairwise([*np.unique(starts), len(work)])))
 
 
 def share(

@@ -11,6 +11,7 @@ import numpy as np
 from fastlin.errors import DataError
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats, Ints
+from fastlin.kernels.residuals import add_squares
 from fastlin.linalg.cholesky import EPSILON
 from fastlin.linalg.double_double import DD
 from fastlin.model.scoring import r_squared
@@ -171,18 +172,19 @@ class Tally(NamedTuple):
         weights = rows.weights()
         residuals = self.fits.residuals(rows)
         sums = np.zeros((3, *residuals.shape[1:]))
-        sums[0] = np.einsum("r,rak,rak->ak", weights, residuals, residuals)
+        fourth = np.zeros(residuals.shape[1])
+        by_row = np.ascontiguousarray(residuals).reshape(len(residuals), sums[0].size)
+        add_squares(by_row, np.ascontiguousarray(weights), sums[0].ravel(), fourth)
         if scoring.scorer == "explained_variance":
             sums[1] = np.tensordot(weights, residuals, 1)
         if scoring.needs_rows and not scoring.is_delegated:
             losses = LOSSES[scoring.scorer](residuals, rows.targets()[:, None])
             sums[2] = np.tensordot(weights, losses, 1)
-        row_mse = np.einsum("rak,rak->ra", residuals, residuals) / residuals.shape[2]
         is_kept = scoring.is_delegated or scoring.stores_rows
         return self._replace(
             targets=mean_variance.of_targets(rows, self.target_shift),
             sums=sums,
-            fourth=weights @ row_mse**2,
+            fourth=fourth,
             n_rows=int(np.count_nonzero(weights)),
             kept=(Rows(residuals, rows.targets(), weights),) if is_kept else (),
         )
