@@ -5,9 +5,11 @@ import pytest
 import sklearn.linear_model as sk
 from celer import Lasso as CelerLasso
 from glum import GeneralizedLinearRegressor
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.model_selection import KFold
 
 import fastlin
+from bench import wide
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -59,6 +61,18 @@ def test_random_lasso(race, request, draw):
     n, p = shape(draw, request.config.getoption("--draw"))
     request.node.name += f" {n} x {p}"
     race_lasso(race, *problem(n, p, draw), 5)
+
+
+def test_lasso_on_text(race):
+    X, y = wide.documents(20_000, 200_000, 100)
+    X = TfidfTransformer().fit_transform(X)
+    alpha = 0.02 * np.abs(X.T @ (y - y.mean())).max() / len(y)
+    race(
+        lambda: fastlin.Lasso(alpha).fit(X, y).coef_,
+        {"celer": lambda: CelerLasso(alpha).fit(X, y).coef_},
+        expected=CelerLasso(alpha, tol=1e-14).fit(X, y).coef_,
+        tolerance=1e-6,  # which is the reference's
+    )
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastlin
-from fastlin.stats import gram
+from fastlin.linalg.cholesky import Cholesky
+from fastlin.stats import conditioning, gram
 from tests import reference
 from tests.reference import NIST, digits, exact, nist
 
@@ -241,3 +242,29 @@ def test_wide_data_with_offsets_and_mixed_scales(spread, rng):
         direct.coef_ * X.std(0), streamed.coef_ * X.std(0), rtol=0, atol=1e-11
     )
     np.testing.assert_allclose(direct.predict(X), streamed.predict(X), rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize("alpha", [0.0, 1e-3, 1.0, 1e3])
+@pytest.mark.parametrize("hardness", ["none", "dependent columns", "exact target"])
+def test_a_shared_factor_never_overstates_the_margin(alpha, hardness, rng):
+    X = rng.normal(size=(3000, 60))
+    if hardness == "dependent columns":
+        X[:, 1] = X[:, 0] + 1e-4 * X[:, 1]
+    y = X @ rng.normal(size=60) + (1e-7 if hardness == "exact target" else 1) * rng.normal(
+        size=3000
+    )
+    gram = fastlin.Moments().update(X, y)._learnt
+    shared = conditioning.SharedFactor(alpha)
+    margin = conditioning.margin(gram.sums, gram.terms, shared)
+    assert margin <= 1.01 * conditioning.margin(gram.sums, gram.terms)
+    assert (margin >= 1) == (hardness == "none")
+    whole, streamed = fastlin.Ridge(alpha).fit(X, y), fastlin.Ridge(alpha).partial_fit(X, y)
+    np.testing.assert_array_equal(whole.coef_, streamed.coef_)
+
+
+def test_a_check_and_a_solve_share_one_factor(rng, monkeypatch):
+    made = []
+    factorise = Cholesky._factorise
+    monkeypatch.setattr(Cholesky, "_factorise", lambda self: made.append(factorise(self)))
+    fastlin.Ridge().fit(rng.normal(size=(3000, 200)), rng.normal(size=3000))
+    assert len(made) == 1

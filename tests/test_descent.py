@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.base import clone
 
 import fastlin
 from fastlin.kernels import tuning
@@ -130,7 +131,7 @@ def numpy_loop(X, y, rate, batch, alpha, epochs, weight):
 
 @given(
     st.integers(0, 2**32 - 1),
-    st.integers(1, 20),
+    st.integers(1, 20) | st.integers(60, 70),  # long rows are read in place
     st.sampled_from([1, 7, 32, 300, 5000]),
     st.sampled_from([0.0, 3.0]),
     st.integers(1, 9),
@@ -152,6 +153,22 @@ def test_a_numeric_rate_is_the_textbook_loop_whatever_the_chunks(
     for data in [(X, y, weight if weighted else None), (fastlin.scan(chunks),)]:
         assert_fit(model.fit(*data), expected, 1e-12)
         np.testing.assert_allclose(model.loss_curve_, expected[2], rtol=1e-11)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_long_rows_take_the_steps_of_packed_ones(dtype, fit_intercept, rng):
+    X, weight = rng.normal(50, 9, (3001, 131)).astype(dtype), rng.integers(0, 3, 3001)
+    y = X[:, 0] + rng.normal(size=3001)
+    model = fastlin.GDRegressor(
+        1.0, learning_rate=1e-3, standardize=True, fit_intercept=fit_intercept, max_epochs=2, tol=0
+    )
+    packed = clone(model).fit(np.asfortranarray(X), y, weight)
+    assert_fit(model.fit(X, y, weight), packed, 1e-12)
+    np.testing.assert_allclose(model.loss_curve_, packed.loss_curve_, rtol=1e-12)
+    weight[77] = -1
+    with pytest.raises(fastlin.DataError, match="row 77"):
+        fastlin.GDRegressor(learning_rate=1e-7).partial_fit(X, y, weight)
 
 
 def test_standardize_steps_on_the_scaled_columns(data):

@@ -174,19 +174,24 @@ def test_metadata_routing_passes_weights_on(model, data, rng):
 @pytest.mark.parametrize("model", [fastlin.Ridge(0.3), fastlin.LinearRegression()], ids=repr)
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
 @pytest.mark.parametrize("offset", [0, 1e4])
-def test_a_planned_fit_has_the_bits_of_any_other(model, dtype, offset, monkeypatch):
+@pytest.mark.parametrize(("targets", "weighted"), [((), False), ((1,), True), ((19,), True)])
+def test_a_planned_fit_has_the_bits_of_any_other(
+    model, dtype, offset, targets, weighted, monkeypatch
+):
     def fits():
         generator = np.random.default_rng(1)
-        for n, p, order in 2 * [(100, 5, "C"), (100, 5, "F"), (1999, 13, "C"), (9, 1, "C")]:
+        longest = 999 if targets else 1999
+        for n, p, order in 2 * [(100, 5, "C"), (100, 5, "F"), (longest, 13, "C"), (9, 1, "C")]:
             X = (100 * generator.normal(size=(n, p)) + offset).astype(dtype, order=order)
-            yield clone(model).fit(X[::-1], X[:, 0] + generator.normal(size=n))
+            y = (X[:, 0] + generator.normal(size=(*targets, n))).T
+            weight = generator.permutation(n) % 4 if weighted else None
+            yield clone(model).fit(X[::-1], y, weight)
 
     with monkeypatch.context() as patch:
         patch.setattr(normal, "solve", None)  # which a plan does not need
         planned = list(fits())
     monkeypatch.setattr(small, "fit", lambda *_: None)
     for one, other in zip(planned, fits(), strict=True):
-        assert one.intercept_ == other.intercept_
-        np.testing.assert_array_equal(one.coef_, other.coef_)
+        for name in "intercept_", "coef_", "r2_", "rank_", "n_samples_seen_":
+            np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
         np.testing.assert_array_equal(one.moments_.xtx, other.moments_.xtx)
-        assert (one.r2_, one.rank_) == (other.r2_, other.rank_)

@@ -105,6 +105,12 @@ JOBS = {
     "windows": lambda X, y, g: fastlin.fit_rolling(X, y, 50, by=g % 2, min_rows=8).forecast,
     "short windows": lambda X, y, _: fastlin.fit_rolling(X + 1e6, y, 9, fit_intercept=False).coef,
     "half-life": lambda X, y, _: fastlin.fit_rolling(X, y, half_life=2, sample_weight=y**2).stderr,
+    "leave one out": lambda X, *_: (
+        fastlin.RidgeCV(cv=None).fit(X[:, 5:], X[:, :5]).predict(X[:, 5:])
+    ),
+    "long rows": lambda X, y, _: (
+        fastlin.GDRegressor(learning_rate=1e-4, max_epochs=2, tol=0).fit(np.tile(X, 11), y).coef_
+    ),
     "cg": lambda X, y, _: fastlin.Ridge(solver="cg").fit(X, y).coef_,
     "sparse": lambda X, y, _: fastlin.Ridge().fit(sp.csr_array(X * (X > 1)), y).predict(X),
     "levels": lambda X, y, g: (

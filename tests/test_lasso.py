@@ -295,3 +295,14 @@ def test_command(data, tmp_path, capsys):
         printed = json.loads(capsys.readouterr().out)
         np.testing.assert_allclose(list(printed["coefficients"].values()), model.fit(X, y).coef_)
     assert main([*command, "--l1-ratio", "1"]) == 1
+
+
+def test_a_working_set_that_sheds_terms_ends_at_the_optimum(rng):
+    X = rng.normal(size=(120, 1500)) + rng.normal(size=(120, 1))
+    y = X[:, :30] @ rng.normal(size=(30, 2)) + rng.normal(size=(120, 2))
+    model = fastlin.Lasso(0.02).fit(X, y)
+    pulls = (y - model.predict(X)).T @ X / len(X)
+    is_active = model.coef_ != 0
+    assert (is_active.sum(axis=1) > 90).all()
+    np.testing.assert_allclose(pulls[is_active], 0.02 * np.sign(model.coef_[is_active]), rtol=1e-9)
+    assert (np.abs(pulls[~is_active]) < 0.02).all()

@@ -33,3 +33,9 @@ def test_a_read_only_image_compiles_nothing():
     assert main(["precompile"]) == 0
     printed = subprocess.check_output([sys.executable, "-c", FIRST_REQUESTS], text=True)
     assert printed.startswith("0\nno cache folder is writable")
+
+
+def test_every_cached_kernel_loads_without_the_compiler():
+    assert main(["precompile"]) == 0
+    script = "import sys, fastlin; fastlin.precompile(); print('numba.np.arraymath' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

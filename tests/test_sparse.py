@@ -1,6 +1,7 @@
 """Sparse input gives the results of its dense copy, in memory that follows its entries."""
 
 import copy
+import warnings
 
 import dask.array as da
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 
 import fastlin
 from fastlin.kernels import tuning
+from fastlin.runtime import memory
 from tests.reference import assert_fit, exact
 from tests.test_growth import peak
 
@@ -325,3 +327,23 @@ def test_nothing_is_made_dense(model, rng):
 def test_no_entries_at_all():
     model = fastlin.Ridge().fit(sp.csr_array((3, 2)), [1.0, 2.0, 6.0])
     assert (model.coef_.tolist(), model.predict(sp.csr_array((1, 2))).tolist()) == ([0, 0], [3])
+
+
+@pytest.mark.parametrize("n_rows", [300, 30_000])
+def test_a_far_column_keeps_its_digits_in_predictions(n_rows, rng):
+    X = rng.integers(0, 3, (n_rows, 3)) + np.array([0, 0, 1.7e15])
+    y = X[:, 0] + 0.3 * (X[:, 2] - 1.7e15)
+    model = fastlin.LinearRegression().fit(X, y)
+    np.testing.assert_allclose(model.predict(sp.csr_array(X)), y, rtol=0, atol=1e-12)
+
+
+def test_conjugate_gradients_excuse_only_a_column_of_ones(rng, monkeypatch):
+    monkeypatch.setattr(memory, "fits", lambda n_bytes: n_bytes < 1e6)
+    X, y = rng.normal(size=(2000, 200)), rng.normal(size=2000)
+    X[:, 0] = 1
+    with warnings.catch_warnings(action="error"):
+        model = fastlin.LinearRegression().fit(X, y)
+    assert model.coef_[0] == 0
+    assert not hasattr(model, "moments_")
+    with pytest.warns(fastlin.RankWarning, match="x0"):
+        model.fit(2 * X, y)

@@ -14,10 +14,11 @@ from fastlin.inference.table import printable
 
 
 def run() -> None:
-    """Be the process, whose libraries are many objects that are never garbage."""
-    gc.set_threshold(100_000)
+    """Run a command as the whole process, and exit."""
+    # The libraries' objects are never garbage, so no collection need visit them, even at exit.
+    gc.freeze()
     status = main()
-    gc.freeze()  # or the exit would visit them all
+    gc.freeze()
     sys.exit(status)
 
 

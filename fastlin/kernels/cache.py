@@ -18,12 +18,12 @@ class _ReadOnlyImpl(caching.CompileResultCacheImpl):
 class _QuickCache(caching.FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba would first import all that compiling needs, which takes a third of a second.
-        with self._guard_against_spurious_io_errors():  # type: ignore[attr-defined]
-            return self._load_overload(sig, target_context)  # type: ignore[attr-defined]
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
 
 class _ReadOnlyCache(_QuickCache):
-    _impl_class = _ReadOnlyImpl
+    _impl_class: Any = _ReadOnlyImpl
 
 
 class Cache(caching.NullCache):

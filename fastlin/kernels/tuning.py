@@ -59,7 +59,8 @@ GAP_BYTES = 1 << 12  # between two wanted ranges, that cost less than another re
 MOST_CELLS = 1 << 24  # in a chunk that is lengthened because it is wide
 ENTRIES_PER_COLUMN = 16  # of a sparse chunk, that repay a few passes over its columns
 SMALL_CELLS = 1 << 18  # copying this many costs less than describing each column or batch
-COPIED_ROWS = 1 << 11  # of a column, likewise
+COPIED_ROWS = 1 << 12  # of a column, likewise,
+MANY_COLUMNS = 8  # if there are this many
 QUERY_ROWS = 1 << 16  # asked of a query engine at a time, near the size of its own batches
 FIRST_TEXT_BYTES = 1 << 20  # short, so that the kernels soon have rows
 SHORT_FILE_BYTES = 1 << 20  # that are read sooner than threads can be started and joined
@@ -109,6 +110,7 @@ FEW_TARGETS = 8  # whose reads cost little more than those of one
 
 # Many fits at once.
 STRETCH_ROWS = 2048  # that one lane walks. Float64 sums of more would often need redoing
+LEAST_STRETCHES = 16  # that keep the lanes of two threads busy
 HALF_LIVES = 3  # between moves of a decaying window's shift, which must follow its mean
 SUFFIX_CELLS = 1 << 15  # of the sums that await a window's start, within L2,
 LEAST_SUFFIXES = 16  # unless so few would need too many checkpoints

@@ -33,6 +33,14 @@ def stretch_rows(window: Window) -> int:
     return min(window.size or tuning.STRETCH_ROWS, tuning.STRETCH_ROWS)
 
 
+def _stretch_rows_for(n_rows: int, window: Window) -> int:
+    """Cut few rows more finely, so that no lane is idle. Bases need whole stretches."""
+    usual = stretch_rows(window)
+    if not window.size or _n_in_base(window.size):
+        return usual
+    return min(usual, max(-(-n_rows // tuning.LEAST_STRETCHES), 1 + usual // FITS))
+
+
 class _Job(NamedTuple):
     """The kernel's first arguments."""
 
@@ -47,7 +55,7 @@ def roll(
     lanes: Lanes, rows: Rows, series: Ints, model: Model, window: Window, output: Output
 ) -> None:
     """Write the fits of all the series, given the positions at which they start."""
-    starts, stops, owners = cut(series, stretch_rows(window))
+    starts, stops, owners = cut(series, _stretch_rows_for(int(series[-1]), window))
     bounds = starts, stops, series[:-1][owners], series[1:][owners]
     bases, entries = _bases(lanes, rows, window, *bounds)
     job = _Job(rows, lanes.layout, model, window, bases)

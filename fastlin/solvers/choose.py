@@ -36,10 +36,12 @@ class _Moments(NamedTuple):
     def update(self, chunk: Chunk) -> "_Moments":
         if chunk.sparse and self.gram.terms.n_dense > self.most_sparse_terms:
             raise TooManyTermsError("sparse rows do not repay the moments of so many terms")
-        return self._replace(gram=self.gram.update(chunk, shared=self.shared))
+        # A factor serves the solve only if no more rows follow, which is likeliest after the first.
+        shared = SharedFactor(self.shared.alpha) if self.shared and not self.gram.n_rows else None
+        return self._replace(gram=self.gram.update(chunk, shared=shared), shared=shared)
 
     def merge(self, other: "_Moments") -> "_Moments":
-        return self._replace(gram=self.gram.merge(other.gram))
+        return self._replace(gram=self.gram.merge(other.gram), shared=None)
 
 
 def from_moments(gram: Gram, objective: Objective) -> FittedModel:
@@ -69,7 +71,7 @@ def fit_lasso(source: Source, spec: TermSpec, objective: Objective, solver: str)
     has_many_columns = n_columns > tuning.MOST_LASSO_COLUMNS and objective.penalty.l1_ratio
     if not (may_reread and (solver != "auto" or is_wide(source) or has_many_columns)):
         try:
-            return from_moments(_moments(source, spec, may_reread), objective)
+            return from_moments(_moments(source, spec, may_reread).gram, objective)
         except TooManyTermsError:
             if not may_reread:
                 raise
@@ -90,10 +92,8 @@ def fit_exactly(source: Source, spec: TermSpec, objective: Objective, solver: st
         if solver == "cg":
             with contextlib.suppress(IterationError):
                 return rough.solve(source, spec, objective)
-        shared = None
-        if source.n_rows and objective.is_plain:
-            shared = SharedFactor(objective.penalty.alpha[0], source.n_rows)
-        gram = _moments(source, spec, iterates_if_sparse, shared)
+        shared = SharedFactor(objective.penalty.alpha[0]) if objective.is_plain else None
+        gram, _, shared = _moments(source, spec, iterates_if_sparse, shared)
         return normal.solve(gram, objective, shared.factor if shared else None)
     except TooManyTermsError:
         if not may_iterate:
@@ -103,12 +103,14 @@ def fit_exactly(source: Source, spec: TermSpec, objective: Objective, solver: st
 
 def _moments(
     source: Source, spec: TermSpec, iterates_if_sparse: bool, shared: SharedFactor | None = None
-) -> Gram:
+) -> _Moments:
     most_sparse = tuning.MOST_SPARSE_TERMS if iterates_if_sparse else math.inf
     moments = source.accumulate(
         lambda schema: _Moments(Gram.empty(Terms(schema, spec)), most_sparse, shared)
     )
-    return require_rows(moments.gram if moments else None)
+    require_rows(moments.gram if moments else None)
+    assert moments
+    return moments
 
 
 def _by_dual(

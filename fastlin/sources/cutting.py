@@ -77,7 +77,7 @@ class Cutter:
         if not has_labels and not may_skip_rows and all(map(is_readable, numeric)):
             yield Chunk(
                 schema=schema,
-                X=X,
+                X=_joined_if_short(X),
                 y=y,
                 weight=weight,
                 length=n_rows,
@@ -204,6 +204,17 @@ class Cutter:
             raise missing_value(cell, "the label is missing")
         if cell := _first_gap(chunk, chunk.groups):
             raise DataError(f"{cell}: the label is missing. Fill it in, or fit without such rows")
+
+
+def _joined_if_short(columns: list[Array]) -> list[Array]:
+    """Copy many short columns of one dtype into an array, which is quicker than describing each."""
+    if len(columns) < tuning.MANY_COLUMNS:
+        return columns
+    n_rows = len(columns[0])
+    is_short = n_rows <= min(tuning.COPIED_ROWS, tuning.CHUNK_CELLS // len(columns))
+    if is_short and {(each.dtype, each.ndim) for each in columns} == {(columns[0].dtype, 1)}:
+        return [np.array(columns).T]
+    return columns
 
 
 def _first_gap(chunk: Chunk, columns: Mapping[str, Encoded]) -> str | None:

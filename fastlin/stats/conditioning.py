@@ -1,5 +1,8 @@
 """The conditioning margin: by what factor the moments are better than the fast tile requires."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
 from fastlin.design.terms import Terms
@@ -14,13 +17,15 @@ LEAST_ROWS_PER_TERM = 1.02  # which leave random rows an eigenvalue of 1e-4
 INDICATOR_RIDGE = 1e-10  # as a column's indicators add up to the ones
 
 
+@dataclass(eq=False)
 class SharedFactor:
-    """The factor of a ridge fit to so many rows. A check that can make do with it saves another."""
+    """The factor of a ridge fit. A check that can make do with it saves the solve another."""
 
-    def __init__(self, alpha: float, n_rows: int) -> None:
-        self.alpha = alpha
-        self.n_rows = n_rows
-        self.factor: Cholesky | None = None
+    alpha: float
+    factor: Cholesky | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedFactor, (self.alpha,)  # it is quicker to make again than to send
 
 
 def margin(sums: Sums, terms: Terms, shared: SharedFactor | None = None) -> float:

@@ -84,7 +84,10 @@ class Gram:
     def update(
         self, chunk: Chunk, is_rough: bool = False, shared: SharedFactor | None = None
     ) -> Gram:
-        """Return the moments with a chunk added. Rough ones serve only as a preconditioner."""
+        """Return the moments with a chunk added. Rough ones serve only as a preconditioner.
+
+        If the chunk is checked whole, `shared` gets the factor of the total.
+        """
         gram = self.add_rows(chunk, is_rough=is_rough, shared=shared)
         if not chunk.n_dropped:
             return gram
@@ -122,8 +125,7 @@ class Gram:
             n_left = n_rows - done
             length = conditioning.segment_rows(terms.n_packed, gram.n_rows, n_left, gram.margin)
             segment = chunk.take(slice(done, done + length))
-            is_everything = shared and length == shared.n_rows
-            gram = gram._add_checked(segment, sample, shared if is_everything else None)
+            gram = gram._add_checked(segment, sample, shared if length == n_rows else None)
             done += length
         return gram
 

@@ -95,6 +95,7 @@ def _refine(problem: Dual, kernel: _Kernel, norms: Floats) -> FittedModel | None
     budget = most_reads(problem.n_rows, problem.chunk.sparse.matrix.nnz, problem.n_rows, n_targets)
     standardising = np.append(0.0, norms * problem.scale)
     leverage = norms.max() / (2 * np.sqrt(kernel.alphas))
+    rounding = PRODUCT_ERROR * norms.max() * standardising.max()
     dual = DD.zeros(n_targets, problem.n_rows)
     coef = np.zeros((n_targets, problem.terms.n_coef))
     residuals = problem.y.hi.T
@@ -109,10 +110,7 @@ def _refine(problem: Dual, kernel: _Kernel, norms: Floats) -> FittedModel | None
         dual = dual + cg.solution.T
         before, coef = coef, problem.primal(dual, precise=False)
         size = np.abs(coef * standardising).max(axis=1)
-        rounding = (
-            PRODUCT_ERROR * norms.max() * standardising.max() * np.linalg.norm(dual.hi, axis=1)
-        )
-        if (rounding > GOAL * size).any():  # as the rows cancel
+        if (rounding * np.linalg.norm(dual.hi, axis=1) > GOAL * size).any():  # as the rows cancel
             coef = problem.primal(dual, precise=True)
         errors = LinearPredictor(problem.terms, problem.shift, coef).residuals(problem.chunk)
         errors *= kernel.roots

@@ -29,7 +29,7 @@ from fastlin.stats.gram import require_room
 from fastlin.stats.mean_variance import MeanVariance, choose_shift
 from fastlin.stats.products import add_products
 
-N_BANDS = 64
+N_BANDS = 64  # of columns that are sorted apart, which is enough for as many threads
 
 
 def pose(chunks: list[Chunk], objective: Objective) -> "Dual | None":
@@ -126,7 +126,7 @@ class Dual:
         for _, block in self.blocks():
             sparse = None
             if is_matrix(block):
-                block = self.sparse_columns[:, _alike_together(np.diff(self.sparse_columns.indptr))]
+                block = self.sparse_columns[:, _by_length(np.diff(self.sparse_columns.indptr))]
                 sparse = SparseFeatures(block.T, NO_TERMS)
             X = [] if sparse else [block.T]
             length = block.shape[1]
@@ -211,7 +211,7 @@ def _join(chunks: list[Chunk]) -> Chunk:
     )
 
 
-def _alike_together(lengths: Ints) -> Ints:
+def _by_length(lengths: Ints) -> Ints:
     """Order the columns that have entries, so that the CPU can predict where each one ends.
 
     They are sorted within bands, so that equal shares of them are still equal work.

@@ -99,12 +99,8 @@ class Quadratic:
         """Return the minimum that meets the optimality conditions in double-double."""
         iterate = self._iterate(target, start)
         alphas = np.array([alpha])
-        tolerances = *ROUGH_TOLERANCES, TOLERANCE
-        for tolerance in tolerances if len(self.unknowns) > tuning.MOST_EXACT_TERMS else ():
-            near = self._follow(target, iterate, alphas, tolerance)
-            if (coef := self._on_support(target, alphas, np.sign(near.hi[0]))) is not None:
-                break
-        else:
+        coef = self._by_sweeps(target, iterate, alphas)
+        if coef is None:
             coef = self._follow(target, iterate, alphas, is_exact=True)
         return Solution(self._with_intercept(coef, target), int(iterate.counts[N_ITERATIONS]))
 
@@ -168,6 +164,16 @@ class Quadratic:
                     f"Raise {option('alpha')}, or leave such columns out"
                 )
         return out
+
+    def _by_sweeps(self, target: int, iterate: Iterate, alphas: Floats) -> DD | None:
+        """Return the optimum as soon as sweeps have found its signs, if the terms are many."""
+        if len(self.unknowns) <= tuning.MOST_EXACT_TERMS:
+            return None
+        for tolerance in *ROUGH_TOLERANCES, TOLERANCE:
+            near = self._follow(target, iterate, alphas, tolerance)
+            if (coef := self._on_support(target, alphas, np.sign(near.hi[0]))) is not None:
+                return coef
+        return None
 
     def _on_support(self, target: int, alphas: Floats, signs: Floats) -> DD | None:
         """Return the solution with these signs, if Cholesky can prove it to be the optimum."""

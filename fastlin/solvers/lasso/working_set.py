@@ -72,8 +72,8 @@ class WorkingSet:
         is_active = coef.hi[:, data.unknowns].any(axis=0)
         n_active = np.count_nonzero(is_active)
         most = max(n_active, np.count_nonzero(self.is_member) // 2)
-        n_more = min(MARGIN * np.count_nonzero(is_new), most)
-        n_more = max(n_more, n_active // 2, tuning.FIRST_WORKING_SET)
+        n_wanted = min(MARGIN * np.count_nonzero(is_new), most)
+        n_more = max(int(n_wanted), int(n_active) // 2, tuning.FIRST_WORKING_SET)
         # An idle term makes way for nearer ones, but only once, so that the rounds must end.
         is_member = self.is_member & (is_active | (excess > 0) | self.has_left)
         others = np.flatnonzero(~is_member)

@@ -18,7 +18,7 @@ from fastlin.sources.roles import Survey
 from fastlin.sources.sparse import SparseFeatures, rows_of
 
 FARTHEST = 16  # standard deviations of a mean from zero, which cost two digits. Beyond, it is dense
-SAMPLED_ROWS = 512  # A far column all but never looks four times nearer in so many
+SAMPLED_ROWS = 512  # in which a far column all but never seems four times nearer
 MOST_COLUMNS = 2**31 - 2
 MOST_DENSITY = 0.9  # of a pandas column. Beyond, it is read as a dense one, in its own dtype
 ZEROS = "0", "0.0", "False"

@@ -49,7 +49,7 @@ class CsvFile:
         self.request = request
         self.decimal_marks = decimal_marks
         head, n_whole = _read_head(stream)
-        self.is_short = len(head) < tuning.SHORT_FILE_BYTES - len(codecs.BOM_UTF8)
+        self.is_one_block = len(head) + len(codecs.BOM_UTF8) < tuning.FIRST_TEXT_BYTES
         layout = find_layout(head[:n_whole], [name.strip() for name in known_names], options, place)
         # A name is read without its padding, but the user may have copied it with that.
         given = [*known_names, *roles.categorical, *roles.exclude, roles.weight, *request.groups]
@@ -94,7 +94,7 @@ class CsvFile:
         # Blocks are parsed side by side, and what they show is then weighed in order.
         tasks = ((block, self._style(numeric)) for block in self.blocks)
         parsing = (parse(task) for task in tasks)
-        if not self.is_short:
+        if not self.is_one_block:
             n_threads = max(2, threads.available() // 2)  # as the parser has threads of its own
             ahead = threads.map_ahead(parse, tasks, n_threads, lambda task: 3 * len(task[0].text))
             parsing = threads.read_ahead(ahead)
