@@ -54,6 +54,7 @@ TABLES = {
     ],
     "lasso": [
         (r"lasso\[(\d+)-(\d+)-\d+\]", "`Lasso`, {} x {}"),
+        ("lasso_on_text", "`Lasso`, sparse tf-idf, 20,000 x 200,000"),
         (r"lasso_cv\[(\d+)-(\d+)-\d+\]", "`LassoCV`, {} x {}"),
         (r"non_negative\[(\d+)-(\d+)-\d+\]", "`positive=True`, {} x {}"),
     ],
