@@ -67,8 +67,9 @@ def test_lasso_on_text(race):
     X, y = wide.documents(20_000, 200_000, 100)
     X = TfidfTransformer().fit_transform(X)
     alpha = 0.02 * np.abs(X.T @ (y - y.mean())).max() / len(y)
-    # An exact reference on every column takes minutes. Those active at half the alpha are enough.
-    near = np.flatnonzero(CelerLasso(alpha / 2).fit(X, y).coef_)
+    # An exact reference on every column takes minutes, so it has those that either side uses.
+    fits = CelerLasso(alpha / 2), fastlin.Lasso(alpha)
+    near = np.flatnonzero(sum(np.abs(model.fit(X, y).coef_) for model in fits))
     expected = np.zeros(X.shape[1])
     expected[near] = sk.Lasso(alpha, tol=1e-14).fit(X[:, near].toarray(), y).coef_
     race(

@@ -11,7 +11,7 @@ from fastlin.kernels.packing.loads import DTYPES, Form, loader
 
 
 def precompile() -> None:
-    """Compile every kernel into the cache, so that no later process has to. It takes minutes.
+    """Compile every kernel into the cache, so that no later process has to. It takes a minute.
 
     Call it while an image is built. The cache may then be read-only. It serves only the same kind
     of CPU: on another, each kernel compiles again at its first use.
