@@ -29,7 +29,7 @@ from fastlin.stats.sums import Sums
 
 USUAL_GOAL = 1e-11  # for the effects, relative to their largest
 FINEST_GOAL = 1e-15  # where the rank or an exact fit hangs on them
-COEFFICIENT_GOAL = 1e-9  # relative to what is left of the columns
+COEFFICIENT_GOAL = 1e-9  # for the levels' coefficients, relative to what is left of the target
 LEAST_SHARE = 1e-9  # of a combination of columns that must be left, for the usual goal to do
 NEGLIGIBLE_ALPHA = 1e-11  # of a level's weight. Iterations cannot feel a smaller one
 BYTES_PER_CELL = 48  # of the levels' products with the kept terms: sums, effects and residuals
@@ -62,7 +62,7 @@ def eliminate(gram: Gram, factors: Sequence[int], alpha: float, references: Ints
     sums = solved(USUAL_GOAL, from_zero=True)
     if len(factors) > 1:
         is_reported = not set(factors) <= set(terms.absorbed)
-        goal = _goal(_share_left(sums, norms, bool(terms.absorbed)), is_reported)
+        goal = _goal(sums, norms, bool(terms.absorbed), is_reported)
         sums = solved(goal, from_zero=False) if goal < USUAL_GOAL else sums
     return Elimination(
         factors=tuple(factors),
@@ -158,22 +158,21 @@ def _subtract(
     return Sums(xtx, whole.xty - of_terms[:, targets].T, whole.yty - of_targets.T)
 
 
-def _goal(share_left: float, is_reported: bool) -> float:
-    """Return how accurate the effects must be. Those of the columns cancel in a coefficient."""
-    if not share_left > LEAST_SHARE:
-        return FINEST_GOAL
-    return COEFFICIENT_GOAL * share_left**0.5 if is_reported else USUAL_GOAL
-
-
-def _share_left(sums: Sums, norms: Floats, has_absorbed: bool) -> float:
-    """Return the least share of its squares that any combination of the columns keeps."""
-    n_kept = len(sums.xtx)
-    unknowns = np.arange(1 if has_absorbed else 0, n_kept)
+def _goal(sums: Sums, norms: Floats, has_absorbed: bool, is_reported: bool) -> float:
+    """Return how accurate the effects must be, given how little they leave of the columns."""
+    of_terms, of_targets = np.split(norms, [len(sums.xtx)])
+    unknowns = np.arange(1 if has_absorbed else 0, len(of_terms))
     factor = Cholesky(sums.xtx, unknowns)
-    shares = sums.xtx.hi.diagonal()[unknowns] / (norms[unknowns] ** 2 + 1e-300)
-    of_terms = factor.least * shares.min(initial=1.0)
-    if not of_terms > LEAST_SHARE:
-        return 0.0
-    explained = (factor.solve(sums.xty, refine=False).hi * sums.xty.hi).sum(axis=1)
-    of_targets = (sums.yty.hi[:, 0] - explained) / (norms[n_kept:] ** 2 + 1e-300)
-    return float(of_targets.min(initial=of_terms))
+    shares = sums.xtx.hi.diagonal()[unknowns] / (of_terms[unknowns] ** 2 + 1e-300)
+    if not factor.least * shares.min(initial=1.0) > LEAST_SHARE:
+        return FINEST_GOAL
+    coef = factor.solve(sums.xty, refine=False).hi
+    squares_left = sums.yty.hi[:, 0]
+    rss = squares_left - (coef * sums.xty.hi).sum(axis=1)
+    if not (rss > LEAST_SHARE * of_targets**2).all():
+        return FINEST_GOAL
+    if not is_reported:
+        return USUAL_GOAL
+    # A level's coefficient is its effect on the target less those on the terms, which may cancel.
+    before_cancelling = of_targets + np.abs(coef) @ of_terms
+    return COEFFICIENT_GOAL * float((np.sqrt(squares_left) / before_cancelling).min())
