@@ -20,6 +20,7 @@ COLUMN_ORDER_BLOCKS = 256, 2048
 DESCENT_BLOCK = 256  # many batches are packed while their cache lines and pages are at hand,
 WIDE_TERMS = 128  # but from this many terms such a panel would leave L2,
 WIDE_DESCENT_BLOCK = 32  # so rows are packed one batch at a time
+PREFETCHED_ROW_BYTES = 512  # a step hides the wait for shuffled rows this short
 COLLAPSED_TERMS = 64  # from which a step reads long rows twice, rather than pack them
 REREAD_CELLS = 1 << 13  # of rows that a product reads twice. They and the next ones stay in L2
 

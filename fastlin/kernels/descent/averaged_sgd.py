@@ -35,7 +35,7 @@ def averaged_sgd(
         pack(args, start, rows)
         top = np.int64(0)
         while top < rows:
-            top += fill_batch(args, top, rows, work)
+            top += fill_batch(args, start, top, rows, work)
             if is_full(work):
                 _step(work, average, curvature)
     if first == last and work.counts[PENDING]:

@@ -30,7 +30,7 @@ def newton_steps(
         pack(args, start, rows)
         top = np.int64(0)
         while top < rows:
-            top += fill_batch(args, top, rows, work)
+            top += fill_batch(args, start, top, rows, work)
             if is_full(work):
                 _step(work, total, curvature)
 

@@ -37,7 +37,7 @@ def sgd(args: PackArgs, first: int, last: int, work: Workspace, rate: float) -> 
         pack(args, start, rows)
         top = np.int64(0)
         while top < rows:
-            top += fill_batch(args, top, rows, work)
+            top += fill_batch(args, start, top, rows, work)
             if is_full(work):
                 _step(work, rate)
     if first == last and work.counts[PENDING]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fastlin.kernels.jit import Index, OutVector, inline, reduction
 from fastlin.kernels.normal_product import Product, add_panel
-from fastlin.kernels.packing.pack import PackArgs
+from fastlin.kernels.packing.pack import PackArgs, prefetch_listed
 from fastlin.kernels.vectors import dot
 
 PENDING, STEPS = range(2)  # the entries of `Workspace.counts`
@@ -24,9 +24,13 @@ class Workspace(NamedTuple):
 
 
 @inline
-def fill_batch(args: PackArgs, top: Index, n_packed_rows: int, work: Workspace) -> int:
-    """Add packed rows from `top` on to the batch, until it is full. Return how many it took."""
+def fill_batch(args: PackArgs, start: int, top: Index, n_packed_rows: int, work: Workspace) -> int:
+    """Add packed rows from `top` on to the batch, until it is full. Return how many it took.
+
+    The panel was packed from position `start`. As many rows of the next one are fetched meanwhile.
+    """
     rows = min(work.batch_size - int(work.counts[PENDING]), n_packed_rows - int(top))
+    prefetch_listed(args, start + args.block + int(top), rows)
     add_panel(args, top, rows, work.product)
     work.counts[PENDING] += rows
     return rows

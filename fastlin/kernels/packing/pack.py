@@ -19,8 +19,9 @@ from fastlin.kernels.jit import (
 )
 from fastlin.kernels.packing.loads import ALONG, LISTED, PAIRS, RUN, STREAMS, Job
 from fastlin.kernels.packing.sparse import Unpacked, pack_rows
-from fastlin.kernels.simd import address_of, invoke
+from fastlin.kernels.simd import address_of, invoke, prefetch
 from fastlin.kernels.tiles import ROW_STEP
+from fastlin.kernels.tuning import PREFETCHED_ROW_BYTES
 
 LEAD = 32  # listed rows are prefetched up to this many ahead
 SPARE = LEAD + ROW_STEP  # listed rows past a block, that those prefetches may look up
@@ -124,8 +125,7 @@ def read(
     pitch = args.panel.strides[0]
     listed = len(args.order) > 0 or rows < padded
     for k in range(len(arrays)):
-        row = arrays[k]
-        array = Strided(row[0], row[1], row[2], row[3], row[4], row[5], row[6])
+        array = _strided(arrays, k)
         start = array.address
         if listed:
             for r in range(padded + SPARE):
@@ -153,6 +153,19 @@ def read(
 
 
 @inline
+def prefetch_listed(args: PackArgs, top: int, rows: int) -> None:
+    """Start to fetch short listed rows from position `top` on, which the CPU cannot foresee."""
+    upcoming = args.order[top : top + rows]
+    for k in range(len(args.arrays)):
+        array = _strided(args.arrays, k)
+        row_bytes = array.n_columns * array.column_stride
+        if row_bytes <= PREFETCHED_ROW_BYTES:
+            for r in range(len(upcoming)):
+                for line in range(0, row_bytes, LINE):
+                    prefetch(array.address + upcoming[r] * array.row_stride + line)
+
+
+@inline
 def has_unpacked(args: PackArgs) -> bool:
     """Tell whether there are sparse features that the panel lacks."""
     return len(args.unpacked.rows.starts) > 0 and not args.n_sparse
@@ -168,6 +181,12 @@ def placed(args: PackArgs, factor: int) -> Placed:
 def whole_steps(rows: int) -> int:
     """Return a count of rows, padded to whole vectors."""
     return (rows + ROW_STEP - 1) // ROW_STEP * ROW_STEP
+
+
+@inline
+def _strided(arrays: IndexTable, k: int) -> Strided:
+    row = arrays[k]
+    return Strided(row[0], row[1], row[2], row[3], row[4], row[5], row[6])
 
 
 @inline
