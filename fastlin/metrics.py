@@ -1,7 +1,5 @@
 """The coefficient of determination."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`Moments`: everything that an exact fit needs of the data."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 from typing import Any, Self

@@ -3,8 +3,6 @@
 Data is binned as it streams, so a picture of 100 million rows is as readable as one of a hundred.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

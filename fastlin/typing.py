@@ -1,10 +1,8 @@
 """The types that the public methods take."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,14 +27,12 @@ class StoredArray(Protocol):
     def __getitem__(self, rows: Any, /) -> Any: ...
 
 
-Values: TypeAlias = ArrayLike | ArrowTable | StoredArray  # one or more for each row
-Data: TypeAlias = (
-    "Values | Mapping[str, Any] | Sequence[Mapping[str, Any]] | Scan | str | os.PathLike[str]"
-)
-Progress: TypeAlias = bool | Literal["auto"]
-HandleUnknown: TypeAlias = Literal["auto", "ignore", "error"]
-RandomState: TypeAlias = int | np.random.Generator | np.random.RandomState | None
-Categorical: TypeAlias = str | Iterable[str] | Mapping[str, Sequence[Any] | None] | None
-Interactions: TypeAlias = Sequence[Sequence[str]]
-Absorb: TypeAlias = str | Sequence[str | Sequence[str]] | None
-Precompute: TypeAlias = Literal["auto"] | bool | ArrayLike
+type Values = ArrayLike | ArrowTable | StoredArray  # one or more for each row
+type Data = Values | Mapping[str, Any] | Sequence[Mapping[str, Any]] | Scan | str | os.PathLike[str]
+type Progress = bool | Literal["auto"]
+type HandleUnknown = Literal["auto", "ignore", "error"]
+type RandomState = int | np.random.Generator | np.random.RandomState | None
+type Categorical = str | Iterable[str] | Mapping[str, Sequence[Any] | None] | None
+type Interactions = Sequence[Sequence[str]]
+type Absorb = str | Sequence[str | Sequence[str]] | None
+type Precompute = Literal["auto"] | bool | ArrayLike

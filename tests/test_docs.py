@@ -3,6 +3,7 @@
 import ast
 import doctest
 import importlib
+import inspect
 import pkgutil
 import re
 import shlex
@@ -15,6 +16,7 @@ import pytest
 
 import fastlin
 from fastlin.cli import main
+from fastlin.inference.summary import Summary
 
 ROOT = Path(__file__).parents[1]
 MODULES = [
@@ -53,6 +55,14 @@ def test_docstring_examples():
             runner.run(parser.get_doctest(text, {"fastlin": fastlin, "np": np}, module, None, 0))
     assert runner.tries > 30
     assert runner.failures == 0
+
+
+def test_signatures_can_be_read():
+    """Reading one evaluates its annotations, which may name what only type checkers import."""
+    public = [Summary, *(getattr(fastlin, name) for name in fastlin.__all__)]
+    methods = [method for each in public for _, method in inspect.getmembers(each)]
+    signatures = [inspect.signature(each) for each in public + methods if inspect.isfunction(each)]
+    assert len(signatures) > 100
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import _thread
 import io
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -37,6 +38,15 @@ def test_a_fit_after_fork():
         assert pool.apply_async(large_fit).get(60) == expected
 
 
+@pytest.fixture
+def _interruptible():
+    """Undo what a shell does to a job in the background, which is to ignore Ctrl-C."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
+@pytest.mark.usefixtures("_interruptible")
 def test_an_interrupt_stops_every_thread_and_keeps_the_state(rng, monkeypatch):
     X = np.broadcast_to(rng.normal(size=300), (10**9, 300))
     model = fastlin.Ridge(n_jobs=2).fit(rng.normal(size=(400, 300)), rng.normal(size=400))

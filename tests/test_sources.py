@@ -314,11 +314,8 @@ def test_a_query_that_fails_late_is_not_taken_to_have_ended(kind):
         fastlin.Ridge().fit(fastlin.scan(query, "y"))
 
 
-@pytest.mark.parametrize(
-    ("kind", "module", "version"), [("lazy", pl, "1.37.0"), ("duckdb", duckdb, "1.5.6")]
-)
-def test_versions_that_can_lose_rows_are_refused(kind, module, version, frame, monkeypatch):
-    query = SOURCES[kind](frame, None)
-    monkeypatch.setattr(module, "__version__", version)
-    with pytest.raises(fastlin.DataError, match=f"{version} can end a stream.*pip install"):
+def test_a_duckdb_that_can_lose_rows_is_refused(frame, monkeypatch):
+    query = SOURCES["duckdb"](frame, None)
+    monkeypatch.setattr(duckdb, "__version__", "1.5.6")
+    with pytest.raises(fastlin.DataError, match="1.5.6 can end a stream.*pip install"):
         fastlin.Ridge().fit(fastlin.scan(query, "y"))

@@ -54,7 +54,7 @@ def test_in_exact_arithmetic(seed, solver, alpha, intercept, shape):
     if weight is not None:
         X[weight == 0, 5] = 0  # so that only the weights make it a dense column
     edges = [0, *np.sort(rng.integers(0, len(X), 2)), len(X)]
-    parts = map(slice, edges, edges[1:])
+    parts = map(slice, edges[:-1], edges[1:], strict=True)
     chunks = [(sp.csr_array(X[k]), y[k], weight if weight is None else weight[k]) for k in parts]
     model = fastlin.Ridge(alpha, solver=solver, fit_intercept=intercept).fit(fastlin.scan(chunks))
     coef, _, rss = exact(X, y, weight, alpha, intercept)

@@ -43,7 +43,7 @@ class _Store(argparse.Action):
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings)
+        super().__init__(suggest_on_error=True, **settings)
         self.register("action", None, _Store)
 
     def error(self, message: str) -> NoReturn:

@@ -66,5 +66,5 @@ def _kept(data: Scan, keep: list[str], by: Sequence[str]) -> dict[str, Any]:
 def _as_arrow(values: np.ndarray) -> pa.Array:
     try:
         return pa.array(values)
-    except (pa.ArrowException, OverflowError):  # labels that mix numbers and text
+    except pa.ArrowException, OverflowError:  # labels that mix numbers and text
         return pa.array([each if each is None else str(each) for each in values])

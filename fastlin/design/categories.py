@@ -1,7 +1,5 @@
 """The levels of several columns, and the combinations of them that occur."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Rows of coefficients, as the kernels take them."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

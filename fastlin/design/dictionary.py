@@ -1,7 +1,5 @@
 """An append-only dictionary from labels to codes."""
 
-from __future__ import annotations
-
 import functools
 import threading
 

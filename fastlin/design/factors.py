@@ -1,7 +1,5 @@
 """Factors: groups of terms of which each row has only one that is not zero."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The levels of a categorical column."""
 
-from __future__ import annotations
-
 import collections
 import dataclasses
 import functools

@@ -1,7 +1,5 @@
 """The product X'W(Xv), which is all that an iterative solver needs of the data."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Which products of the numeric features are terms, and the tables that build and shift them."""
 
-from __future__ import annotations
-
 import functools
 import math
 from itertools import combinations, combinations_with_replacement

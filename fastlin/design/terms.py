@@ -1,7 +1,5 @@
 """The terms of a model, in the order that kernels and states share: ones, monomials, factors."""
 
-from __future__ import annotations
-
 import collections
 import functools
 import itertools

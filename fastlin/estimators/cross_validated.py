@@ -1,10 +1,8 @@
 """What the estimators that choose their own penalty share."""
 
-from __future__ import annotations
-
 import abc
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,7 +28,7 @@ from fastlin.sources.source import Source, require_rows
 from fastlin.stats.gram import accumulate_gram
 from fastlin.typing import Data, RandomState, Values
 
-CV: TypeAlias = int | Literal["loo"] | Splitter | Iterable[tuple[ArrayLike, ArrayLike]] | None
+type CV = int | Literal["loo"] | Splitter | Iterable[tuple[ArrayLike, ArrayLike]] | None
 SCORING_OF_MOMENTS = "from moments, scoring must be a squared error, 'r2' or 'explained_variance'"
 
 

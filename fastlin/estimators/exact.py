@@ -1,7 +1,5 @@
 """`LinearRegression` and `Ridge`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Self
 

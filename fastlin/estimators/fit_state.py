@@ -1,7 +1,5 @@
 """All that an estimator has learnt."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from fastlin.model.fitted import FittedModel

@@ -1,7 +1,5 @@
 """`GDRegressor`."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, Self
 
 import numpy as np

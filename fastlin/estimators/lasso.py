@@ -1,7 +1,5 @@
 """`Lasso` and `ElasticNet`."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """`LassoCV` and `ElasticNetCV`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 import numpy as np

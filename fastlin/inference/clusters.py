@@ -4,8 +4,6 @@ A cluster is a level of one more factor, whose values are the scores. So its sum
 of any level are: a row for the dense terms, and only the pairs with other levels that occur.
 """
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 import itertools

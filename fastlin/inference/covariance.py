@@ -1,7 +1,5 @@
 """A covariance of the coefficients, in a form whose size is not the square of the levels."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Sandwich covariances, `inv(X'WX) M inv(X'WX)`, whose meat `M` takes a second pass."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 from typing import NamedTuple
@@ -90,7 +88,7 @@ class _Pass:
         total = copy.copy(self)
         total.n_rows = self.n_rows + other.n_rows
         total.check = self.check.merge(other.check)
-        total.meats = list(map(Gram.merge, self.meats, other.meats))
+        total.meats = list(map(Gram.merge, self.meats, other.meats, strict=True))
         total.lone = merged(self.lone, other.lone)
         total.clusters = merged(self.clusters, other.clusters)
         return total

@@ -6,7 +6,7 @@ import typing
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
-from typing import Annotated, Any, ParamSpec, TypeVar
+from typing import Annotated, Any
 
 import numba
 import numpy as np
@@ -16,8 +16,6 @@ from numpy.typing import NDArray
 
 from fastlin.kernels.cache import Cache
 
-P = ParamSpec("P")
-R = TypeVar("R")
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Index = int | np.int64 | np.uint64  # an unsigned one saves Numba's check for a negative index
@@ -51,7 +49,7 @@ _routines: list[CFunc] = []  # their code lives only as long as they do
 _body: Any = None  # each routine has its own
 
 
-def kernel(function: Callable[P, R]) -> Callable[P, R]:
+def kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile an entry point on first use, for its annotated types alone, and cache it on disk."""
     compiled = functools.cache(functools.partial(_compile, function))
     _compilers.append(compiled)
@@ -69,18 +67,18 @@ def compile_all() -> None:
         compiled()
 
 
-def inline(function: Callable[P, R], **options: Any) -> Callable[P, R]:
+def inline[**P, R](function: Callable[P, R], **options: Any) -> Callable[P, R]:
     """Compile a function that only kernels call. It is inlined, as records are dear to pass."""
     settings: dict[str, Any] = {**_OPTIONS, "forceinline": True, **options}
     return numba.njit(**settings, no_cpython_wrapper=True)(function)  # type: ignore[call-overload]
 
 
-def noinline(function: Callable[P, R]) -> Callable[P, R]:
+def noinline[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile a helper that is not inlined, which spares its registers and compile time."""
     return inline(function, forceinline=False)
 
 
-def reduction(function: Callable[P, R]) -> Callable[P, R]:
+def reduction[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile a helper whose sums may be reordered, so that they vectorise."""
     return inline(function, fastmath={"reassoc", "contract"})
 

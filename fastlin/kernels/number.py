@@ -1,7 +1,5 @@
 """Vectors of numbers in generated code, in float64 or in double-double."""
 
-from __future__ import annotations
-
 from fastlin.kernels.simd import Code, Value, Variable
 
 

@@ -5,20 +5,17 @@ So a Python loop is unrolled, a list of vectors is a set of registers, and `code
 in the machine code.
 """
 
-from __future__ import annotations
-
 import contextlib
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 
-T = TypeVar("T")
 F64 = ir.DoubleType()
 F32 = ir.FloatType()
 I16 = ir.IntType(16)
@@ -201,7 +198,7 @@ class Code:
         """Run the body only if an integer is not zero."""
         return self.builder.if_then(self.builder.icmp_signed("!=", flag.ir, I64(0)))
 
-    def cases(self, selector: Value, choices: Sequence[T]) -> Iterator[T]:
+    def cases[T](self, selector: Value, choices: Sequence[T]) -> Iterator[T]:
         """Emit the body for each choice. Integers are selected by value, others by position."""
         end = self.builder.append_basic_block()
         switch = self.builder.switch(selector.ir, end)
@@ -241,7 +238,7 @@ def intrinsic(generate: Callable[..., Value | None]) -> Any:
     One that is annotated to return a `Value` returns the type of its first argument, or an
     integer if that is an array.
     """
-    returns = inspect.signature(generate).return_annotation not in (None, "None")
+    returns = inspect.signature(generate).return_annotation is not None
 
     def typer(_: Any, *arguments: Any) -> Any:
         kinds = [types.int64 if isinstance(a, types.Integer) else a for a in arguments]

@@ -31,7 +31,7 @@ class BasisChange(NamedTuple):
         """Return `coef @ B`: coefficients of the new terms, as coefficients of the old ones."""
         return self._apply(coef, self.steps[::-1].take((1, 0, 2), 1), rows_too=False)
 
-    def absolute(self) -> "BasisChange":
+    def absolute(self) -> BasisChange:
         """Return the change with no cancellation, which carries bounds on errors."""
         return BasisChange(self.steps, DD.of(np.abs(self.offsets.hi)))
 

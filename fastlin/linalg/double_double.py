@@ -1,7 +1,5 @@
 """Matrices of double-double numbers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A sparse matrix in double-double, and a sum of entries that becomes one."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """`fit_groups`."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from typing import Any

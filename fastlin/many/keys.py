@@ -1,7 +1,5 @@
 """The groups that rows belong to."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Driving the kernels that have a fit in each lane."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

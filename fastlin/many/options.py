@@ -22,7 +22,7 @@ class Options(NamedTuple):
     spec: TermSpec
 
     @staticmethod
-    def checked(alpha: Any, fit_intercept: Any, degree: Any, interaction_only: Any) -> "Options":
+    def checked(alpha: Any, fit_intercept: Any, degree: Any, interaction_only: Any) -> Options:
         """Return what the user asked for."""
         return Options(
             alpha=parameters.size(alpha, "alpha"),

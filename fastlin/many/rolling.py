@@ -1,7 +1,5 @@
 """`fit_rolling`."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from typing import Any

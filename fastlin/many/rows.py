@@ -1,7 +1,5 @@
 """A chunk's rows as the lanes read them, and their order by group."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Cutting series into stretches for the lanes, and summing the base of each."""
 
-from __future__ import annotations
-
 import copy
 import math
 from typing import NamedTuple

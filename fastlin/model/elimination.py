@@ -1,7 +1,5 @@
 """What is left of the moments once some factors have been partialled out."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

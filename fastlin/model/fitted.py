@@ -1,7 +1,5 @@
 """What every solver returns."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple

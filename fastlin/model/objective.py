@@ -37,7 +37,7 @@ class Objective(NamedTuple):
             name = f"Elastic net, alpha {alphas}, l1_ratio {l1_ratio:.6g}"
         return f"{name}, with no negative coefficient" if self.positive else name
 
-    def at(self, *alpha: float) -> "Objective":
+    def at(self, *alpha: float) -> Objective:
         """Return the objective with another alpha, or one for each target."""
         return self._replace(penalty=self.penalty._replace(alpha=alpha))
 

@@ -1,7 +1,5 @@
 """The penalties of ridge and the elastic net."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Applying coefficients to data."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass, field
 

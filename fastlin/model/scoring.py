@@ -1,7 +1,5 @@
 """A predictor's errors on a whole source, and R²."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

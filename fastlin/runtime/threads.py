@@ -13,7 +13,7 @@ import os
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,6 @@ from numpy.typing import NDArray
 from fastlin.kernels.tuning import IN_FLIGHT_BYTES, SLICE_COST, THREAD_COST
 from fastlin.runtime import cgroups, progress
 
-T = TypeVar("T")
 Slices = Iterable[tuple[int, int]]
 
 # Read once, as OpenMP does: Dask sets these in its client for the sake of the workers it spawns.
@@ -38,11 +37,7 @@ def available() -> int:
     asked = n_jobs.get()
     if asked is not None and asked > 0:
         return asked
-    if hasattr(os, "sched_getaffinity"):
-        cores = len(os.sched_getaffinity(0))
-    else:
-        cores = os.cpu_count() or 1
-    cores = min([cores, *cgroups.cpu_limits()])
+    cores = min([os.process_cpu_count() or 1, *cgroups.cpu_limits()])
     if asked is not None:
         return max(1, cores + 1 + asked)
     return max(1, min([cores, *_ENVIRONMENT_LIMITS]))
@@ -73,7 +68,7 @@ def divide_by_work(
     return list(itertools.starmap(range, itertools.pairwise([*np.unique(starts), len(work)])))
 
 
-def share(
+def share[T](
     task: Callable[[Slices], T], rows: range, row_cost: float, *, data: bool = False
 ) -> list[T]:
     """Run `task` over the rows on as many threads as pay. Rows of `data` count as progress."""
@@ -95,7 +90,7 @@ def each(
     share(task, rows, row_cost)
 
 
-def in_parallel(function: Callable[[Any], T], items: Sequence[Any], cost: float) -> list[T]:
+def in_parallel[T](function: Callable[[Any], T], items: Sequence[Any], cost: float) -> list[T]:
     """Return `function` of each item. If threads pay, each takes some items, and starts no more."""
     n_threads = min(len(items), worthwhile(cost * len(items)))
     if n_threads <= 1:
@@ -118,7 +113,7 @@ def in_parallel(function: Callable[[Any], T], items: Sequence[Any], cost: float)
     return results
 
 
-def run(
+def run[T](
     tasks: Sequence[Callable[[Slices], T]],
     parts: Sequence[range],
     row_cost: float,
@@ -153,7 +148,7 @@ def run(
         raise
 
 
-def read_ahead(items: Iterator[T]) -> Generator[T, None, None]:
+def read_ahead[T](items: Iterator[T]) -> Generator[T]:
     """Yield the items, while another thread makes the next one."""
     requests: queue.SimpleQueue[bool] = queue.SimpleQueue()
     replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -183,12 +178,12 @@ def read_ahead(items: Iterator[T]) -> Generator[T, None, None]:
         thread.join(timeout=0.5)
 
 
-def map_ahead(
+def map_ahead[T](
     function: Callable[[Any], T],
     items: Iterable[Any],
     n_threads: int,
     size: Callable[[Any], int] = lambda _: 0,
-) -> Generator[T, None, None]:
+) -> Generator[T]:
     """Yield `function` of each item in turn, while threads work on the next ones.
 
     Those have at most `IN_FLIGHT_BYTES` between them, by `size`, unless there is only one. An error

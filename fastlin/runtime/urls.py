@@ -1,7 +1,5 @@
 """Objects behind URLs, through fsspec. No message made here holds a credential."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 import urllib.parse

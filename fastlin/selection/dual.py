@@ -1,7 +1,5 @@
 """Ridge's cross-validation for more columns than rows, from the spectrum of `Z Z'`."""
 
-from __future__ import annotations
-
 import collections
 import dataclasses
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """One pass that keeps separate moments for each fold."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace

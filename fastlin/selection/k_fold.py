@@ -41,7 +41,7 @@ class Round(NamedTuple):
     dealing: Dealing | None  # unless the rows are gone
 
     @staticmethod
-    def of_folds(labels: Sequence[Label], n_rows: int, dealing: Dealing | None) -> "Round":
+    def of_folds(labels: Sequence[Label], n_rows: int, dealing: Dealing | None) -> Round:
         """Return the splits that leave each fold out."""
         if len(labels) < max(2, dealing.n_random if dealing else 0):
             raise DataError(

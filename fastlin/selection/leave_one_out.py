@@ -1,7 +1,5 @@
 """Exact leave-one-out, in a second pass: a row's error is `residual / (1 - leverage)`."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """How well candidates predict held-out rows: from the rows' moments, or from the rows."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -197,7 +195,7 @@ class _Tallies(NamedTuple):
         return _Tallies([tally.update(chunk) for tally in self.parts])
 
     def merge(self, other: _Tallies) -> _Tallies:
-        return _Tallies(list(map(Tally.merge, self.parts, other.parts)))
+        return _Tallies(list(map(Tally.merge, self.parts, other.parts, strict=True)))
 
 
 def tally(source: Source, empty: list[Tally]) -> list[Tally]:

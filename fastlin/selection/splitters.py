@@ -3,8 +3,6 @@
 Any splits cut the rows into cells that each split uses whole, so the cells' moments serve them all.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 

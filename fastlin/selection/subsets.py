@@ -1,7 +1,5 @@
 """The rows of some folds as a source, for what their moments cannot answer."""
 
-from __future__ import annotations
-
 import collections
 import dataclasses
 from collections.abc import Callable, Iterable
@@ -12,7 +10,7 @@ import numpy as np
 from fastlin.selection.folds import dealt
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.schema import Label, Schema
-from fastlin.sources.source import M, Source
+from fastlin.sources.source import Mergeable, Source
 
 
 class Dealing(NamedTuple):
@@ -40,7 +38,9 @@ class Subset(Source):
         self.dealing = dealing
         self.uses = collections.Counter(labels)
 
-    def accumulate(self, empty: Callable[[Schema], M], start: M | None = None) -> M | None:
+    def accumulate[M: Mergeable](
+        self, empty: Callable[[Schema], M], start: M | None = None
+    ) -> M | None:
         """Update a state with the rows."""
         _, n_random, seed = self.dealing
         uses = self.uses

@@ -33,14 +33,14 @@ class _Moments(NamedTuple):
     most_sparse_terms: float
     shared: SharedFactor | None
 
-    def update(self, chunk: Chunk) -> "_Moments":
+    def update(self, chunk: Chunk) -> _Moments:
         if chunk.sparse and self.gram.terms.n_dense > self.most_sparse_terms:
             raise TooManyTermsError("sparse rows do not repay the moments of so many terms")
         # A factor serves the solve only if no more rows follow, which is likeliest after the first.
         shared = SharedFactor(self.shared.alpha) if self.shared and not self.gram.n_rows else None
         return self._replace(gram=self.gram.update(chunk, shared=shared), shared=shared)
 
-    def merge(self, other: "_Moments") -> "_Moments":
+    def merge(self, other: _Moments) -> _Moments:
         return self._replace(gram=self.gram.merge(other.gram), shared=None)
 
 

@@ -4,8 +4,6 @@ They are solved by Cholesky with iterative refinement or, if that cannot be trus
 in double-double. Where they are singular, the solution is the one of least norm.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterable, Iterator
 
@@ -237,7 +235,7 @@ class NormalEquations:
         assert self.elimination
         if not len(terms) or not np.isin(terms, self.kept).all():
             return False
-        sums = DD.zeros(groups.max() + 1, len(self.kept))
+        sums = DD.zeros(int(groups.max()) + 1, len(self.kept))
         sums.hi[groups, np.searchsorted(self.kept, terms)] = 1.0
         left = (sums @ self.elimination.sums.xtx).dots(sums).hi[:, 0]
         return bool((left <= (NOISE_FLOOR * sums.hi @ self.elimination.norms) ** 2).all())

@@ -4,8 +4,6 @@ The kernels are those of any other fit, in the same order, so the result has the
 arguments are planned once for each layout. Whatever is unusual is left to the general path.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable
@@ -96,7 +94,8 @@ class _Plan:
         if len(X) * tuning.gram_row_cost(1 + X.shape[1], y.size // len(X)) >= tuning.CHECK_OVERHEAD:
             return None
         chunk = next(iter(opened()))
-        is_in_place = all(map(operator.is_, arrays, (chunk.X[0], chunk.y[0], chunk.weight)))
+        read = chunk.X[0], chunk.y[0], chunk.weight
+        is_in_place = all(map(operator.is_, arrays, read, strict=False))
         return _Plan(chunk, arrays) if is_in_place else None
 
     def moments(self, arrays: Arrays) -> Gram | None:

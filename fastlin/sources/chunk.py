@@ -1,7 +1,5 @@
 """A chunk: rows in memory, as arrays that a kernel can read in place."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, NoReturn

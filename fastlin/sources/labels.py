@@ -1,7 +1,5 @@
 """An array of canonical labels, with no Python object for each."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """Where rows came from."""
 
-from __future__ import annotations
-
 import bisect
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """`fastlin.scan`: a description of data that is read later, in chunks."""
 
-from __future__ import annotations
-
 import collections
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence

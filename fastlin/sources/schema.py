@@ -1,7 +1,5 @@
 """The columns that a fit uses."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from dataclasses import dataclass, field

@@ -1,9 +1,7 @@
 """A stream of chunks, and the one loop that feeds them to a state."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 from fastlin.errors import DataError
 from fastlin.kernels.jit import Floats
@@ -24,11 +22,6 @@ class Mergeable(State, Protocol):
 
     def merge(self, other: Self) -> Self:
         """Return the state of these rows, followed by the other's."""
-
-
-S = TypeVar("S", bound=State)
-M = TypeVar("M", bound=Mergeable)
-T = TypeVar("T")
 
 
 class Source:
@@ -61,7 +54,9 @@ class Source:
             yield chunk
         self.require_same_rows(n_read)
 
-    def sequential(self, empty: Callable[[Schema], S], start: S | None = None) -> S | None:
+    def sequential[S: State](
+        self, empty: Callable[[Schema], S], start: S | None = None
+    ) -> S | None:
         """Update a state with each chunk in turn: `start`, or else an empty one for the columns.
 
         Return None if there is neither a start nor a chunk.
@@ -73,7 +68,9 @@ class Source:
             state = state.update(chunk)
         return state
 
-    def accumulate(self, empty: Callable[[Schema], M], start: M | None = None) -> M | None:
+    def accumulate[M: Mergeable](
+        self, empty: Callable[[Schema], M], start: M | None = None
+    ) -> M | None:
         """Do the same, except that a cluster builds a state for each partition, and merges."""
         return self.sequential(empty, start)
 
@@ -106,7 +103,7 @@ class Source:
             )
 
 
-def require_rows(state: T | None) -> T:
+def require_rows[T](state: T | None) -> T:
     """Return a state that has rows of positive weight, and refuse any other."""
     if state is None or not (getattr(state, "n_rows", None) or getattr(state, "weight", None)):
         n_dropped = getattr(state, "n_dropped", 0)
@@ -115,7 +112,7 @@ def require_rows(state: T | None) -> T:
     return state
 
 
-def merged(left: Any, right: T | None) -> T | None:
+def merged[T](left: Any, right: T | None) -> T | None:
     """Merge two states, either of which may be absent."""
     if left is None or right is None:
         return right if left is None else left

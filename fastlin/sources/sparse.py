@@ -1,7 +1,5 @@
 """The sparse features of a chunk."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A filter on the rows, given as a SQL expression that Polars evaluates."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import re

@@ -1,7 +1,5 @@
 """A two-dimensional histogram that needs no range in advance, for plots of any number of rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -5,8 +5,6 @@ well-conditioned that no solution can notice. Otherwise the segment is redone wi
 tile while its rows are still in hand, so one pass always suffices.
 """
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 from collections.abc import Sequence

@@ -4,8 +4,6 @@ A factor's own block is diagonal, and its block with another factor is sparse. S
 levels x columns, plus the pairs of levels that occur.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable, Iterable

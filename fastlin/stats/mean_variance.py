@@ -1,7 +1,5 @@
 """Means and variances, and the shift that they call for."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What an iterative solver keeps of the data: levels, counts, means and variances."""
 
-from __future__ import annotations
-
 import dataclasses
 from dataclasses import dataclass
 

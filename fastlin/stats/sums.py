@@ -1,7 +1,5 @@
 """The weighted sums of products that least squares needs, in double-double."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -6,7 +6,7 @@ import math
 import os
 import zipfile
 from collections.abc import Callable
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,6 @@ from fastlin.errors import DataError
 from fastlin.runtime.urls import StorageOptions, Store, as_local, is_url, public
 from fastlin.storage.atomic import PathLike, replacing, require_binary
 
-T = TypeVar("T")
 Header = dict[str, Any]  # or a record within it
 Arrays = dict[str, NDArray[Any]]
 ArrayReader = Callable[..., NDArray[Any]]  # takes an array's name, its shape, and perhaps `dtype`
@@ -77,7 +76,9 @@ def write(
                 np.lib.format.write_array(stream, stored, (1, 0))
 
 
-def read(path: PathLike | BinaryIO, options: StorageOptions, decode: Callable[[Archive], T]) -> T:
+def read[T](
+    path: PathLike | BinaryIO, options: StorageOptions, decode: Callable[[Archive], T]
+) -> T:
     """Decode an archive. Any fault in it becomes one error that names the file."""
     name, opened = _open(path, options)
     with opened as file:

@@ -4,8 +4,6 @@ A cell holds one number for each of `FITS` fits: their high parts and then, if i
 low parts. An array of cells has a row for each, so its width tells the precision.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any

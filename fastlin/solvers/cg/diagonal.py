@@ -4,8 +4,6 @@ A penalty bounds the least curvature, and so the error. Without one, a trial on 
 shows that the data determines them all, and how small the curvature is.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from fastlin.design.polynomial import TermSpec

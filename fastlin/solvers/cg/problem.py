@@ -1,7 +1,5 @@
 """The objective as a quadratic that can only be measured, by one read of the data at a time."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -5,8 +5,6 @@ If the least eigenvalue of the scaled matrix is `s**2`, no combination of the te
 than `NOISE / s` of itself. That bounds the share of the error that one step leaves.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

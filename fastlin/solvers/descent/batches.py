@@ -1,7 +1,5 @@
 """Mini-batches: the order of the rows, and the loop that gives them to a rule's kernel."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Epochs of gradient descent: when to stop, and whether that is at the optimum."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple

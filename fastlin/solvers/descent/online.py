@@ -1,7 +1,5 @@
 """One pass of steps over new rows, for `partial_fit`."""
 
-from __future__ import annotations
-
 import dataclasses
 
 import numpy as np

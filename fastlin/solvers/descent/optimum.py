@@ -1,7 +1,5 @@
 """Moments that show whether a descent is at its optimum: of a sample, or else of all the rows."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

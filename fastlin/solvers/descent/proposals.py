@@ -1,7 +1,5 @@
 """One epoch of mini-batches, which propose a direction while they measure some products."""
 
-from __future__ import annotations
-
 import functools
 from typing import NamedTuple
 

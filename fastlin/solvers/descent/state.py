@@ -1,7 +1,5 @@
 """What gradient descent continues from."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -5,8 +5,6 @@ steps. One read measures the objective, its gradient, and the Hessian times the 
 the minimum over `S` is exact, and no step size has to be right.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -22,7 +22,7 @@ def solve(problem: Dual) -> FittedModel | None:
     rows = np.arange(n_rows)
     sizes = problem.sizes(problem.shift)
     least_alpha = min(objective.penalty.alpha)
-    has_wide_scales = sizes.max() > WIDEST_SCALES * sizes[sizes > 0].min()
+    has_wide_scales = bool(sizes.max() > WIDEST_SCALES * sizes[sizes > 0].min())
     # Sparse rows often repeat, and finding their rank would then cost more than the fit.
     needs_rank = not problem.chunk.sparse or not least_alpha or has_wide_scales
     kernel = problem.centring.of_kernel(problem.kernel(Precision.FAST))

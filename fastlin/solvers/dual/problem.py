@@ -32,7 +32,7 @@ from fastlin.stats.products import add_products
 N_BANDS = 64  # of columns that are sorted apart, which is enough for as many threads
 
 
-def pose(chunks: list[Chunk], objective: Objective) -> "Dual | None":
+def pose(chunks: list[Chunk], objective: Objective) -> Dual | None:
     """Return the problem, or None if only the terms' own equations can be trusted with it."""
     terms = Terms(chunks[0].schema, TermSpec())
     if chunks[0].sparse and objective.penalty.standardize and not objective.fit_intercept:

@@ -1,7 +1,5 @@
 """What the lasso needs of the data: all the terms' correlations, and the moments of some."""
 
-from __future__ import annotations
-
 import abc
 import functools
 from typing import NamedTuple

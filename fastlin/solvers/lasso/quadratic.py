@@ -4,8 +4,6 @@ Coefficients here are those of the terms of `features - origin`, with the interc
 an L1 penalty and a sign refer to those. Double-double leaves room for what their offsets cancel.
 """
 
-from __future__ import annotations
-
 import copy
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Solving in a few of the terms, and adding others until none of the rest has cause to enter."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

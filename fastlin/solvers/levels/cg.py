@@ -49,7 +49,7 @@ def conjugate_gradients(
     first_energy = cg.energy
     digits_left = np.inf
     for iteration in range(MOST_ITERATIONS):
-        is_final = goal > 0 and cg.amplification.max() <= MOST_AMPLIFICATION
+        is_final = goal > 0 and float(cg.amplification.max()) <= MOST_AMPLIFICATION
         factor = goal / np.maximum(cg.amplification, 1.0) if is_final else reduction
         is_active = (cg.energy > factor**2 * first_energy) & is_significant(cg.residuals)
         if not is_active.any():

@@ -4,8 +4,6 @@ The largest factor, the pivot, goes exactly. Conjugate gradients on the Schur co
 the others, in float64.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Sequence

@@ -80,6 +80,6 @@ def _of_timestamp(match: re.Match[str]) -> str:
         time = datetime.datetime.fromisoformat(whole_seconds + zone)
         if zone:
             return f"{time.astimezone(datetime.UTC):%Y-%m-%d %H:%M:%S}{fraction}+00:00"
-    except (ValueError, OverflowError):  # it only looks like a time
+    except ValueError, OverflowError:  # it only looks like a time
         return match[0]
     return f"{time}{fraction}".removesuffix(" 00:00:00")

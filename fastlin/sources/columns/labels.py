@@ -52,7 +52,7 @@ class LabelReader:
         parts = [self._dictionary(shared, list(run), column.type.ordered) for shared, run in runs]
         return _joined(parts)
 
-    def _dictionary(self, shared: "_Shared", run: list[Column], is_ordered: bool) -> Encoded:
+    def _dictionary(self, shared: _Shared, run: list[Column], is_ordered: bool) -> Encoded:
         indices = [_indices(piece) for piece in run]
         joined = indices[0] if len(run) == 1 else np.concatenate(indices)
         if joined.max(initial=-1) >= len(shared.values):  # Arrow trusts its files, and kernels us
@@ -123,7 +123,7 @@ def to_arrow(values: Any) -> Column:
     values = values if is_series else np.asanyarray(values)
     try:
         return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):
+    except pa.ArrowException, OverflowError, TypeError:
         is_missing = values.isna() if hasattr(values, "isna") else np.ma.getmaskarray(values)
         present = [None if gap else value for value, gap in zip(values, is_missing, strict=True)]
         labels = map(canonical, present)

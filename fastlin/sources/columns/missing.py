@@ -1,7 +1,5 @@
 """The values that stand for a missing one."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The error for columns that are not numbers, with the remedy that suits each."""
 
-from __future__ import annotations
-
 import enum
 import re
 from typing import Any, NamedTuple

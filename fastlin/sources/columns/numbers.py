@@ -134,6 +134,6 @@ def _from_objects(values: Array, names: tuple[str, ...], place: Place) -> Array:
 def _converts(value: Any) -> bool:
     try:
         np.float64(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return np.ndim(value) == 0

@@ -1,7 +1,5 @@
 """SciPy's sparse matrices and pandas' sparse columns, checked and turned into compressed rows."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """A source whose passes are graphs of tasks, run by the user's own scheduler."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 import functools
@@ -24,7 +22,7 @@ from fastlin.sources.place import Place
 from fastlin.sources.reader import Reader
 from fastlin.sources.roles import Request, Roles
 from fastlin.sources.schema import Schema
-from fastlin.sources.source import M, S, Source, merged
+from fastlin.sources.source import Mergeable, Source, State, merged
 from fastlin.sources.tables import open_table
 from fastlin.sources.where import RowFilter
 
@@ -84,15 +82,19 @@ class DaskSource(Source):
         self.opener = opener
         self.starts: list[int] | None = None
 
-    def accumulate(self, empty: Callable[[Schema], M], start: M | None = None) -> M | None:
+    def accumulate[M: Mergeable](
+        self, empty: Callable[[Schema], M], start: M | None = None
+    ) -> M | None:
         """Build a state for each partition, and merge them in a tree whose shape is fixed."""
         level = [self._task(empty, k) for k in range(len(self._partitions))]
         merge_all = dask.delayed(_merge_all)
         while len(level) > 1:
-            level = [merge_all(*level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
+            level = [merge_all(*parts) for parts in itertools.batched(level, FAN_IN, strict=False)]
         return _Progress(start).merge(self._compute(level[0])).state
 
-    def sequential(self, empty: Callable[[Schema], S], start: S | None = None) -> S | None:
+    def sequential[S: State](
+        self, empty: Callable[[Schema], S], start: S | None = None
+    ) -> S | None:
         """Pass the state from each partition's worker to the next."""
         carried = dask.delayed(_Opaque(lambda: _Progress(start)))()
         for k in range(len(self._partitions)):

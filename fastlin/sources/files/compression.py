@@ -1,7 +1,5 @@
 """A text file as a stream of UTF-8, however it is compressed and encoded."""
 
-from __future__ import annotations
-
 import contextlib
 import lzma
 import zipfile

@@ -1,7 +1,5 @@
 """One file of a scan, on this machine or behind a URL."""
 
-from __future__ import annotations
-
 import io
 import os
 from collections.abc import Iterator, Sequence

@@ -4,8 +4,6 @@ A task reads some row groups, of one file or of many small ones, and joins them 
 Tasks are cut by the data alone and yielded in order, so the threads change no result.
 """
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import re

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 from fastlin.sources.chunk import Chunk
 from fastlin.sources.files import damage, parquet
@@ -14,8 +13,6 @@ from fastlin.sources.files.partitions import with_partitions
 from fastlin.sources.place import Place
 from fastlin.sources.reader import Reader
 from fastlin.sources.tables.table import Table
-
-T = TypeVar("T")
 
 
 def read_files(
@@ -66,6 +63,6 @@ def _guarded(table: Table, file: File, options: FileOptions) -> Table:
     return table._replace(read=lambda *wanted: _explained(table.read(*wanted), file, options))
 
 
-def _explained(reading: Iterator[T], file: File, options: FileOptions) -> Iterator[T]:
+def _explained[T](reading: Iterator[T], file: File, options: FileOptions) -> Iterator[T]:
     with damage.explaining(file.name, options.encoding):
         yield from reading

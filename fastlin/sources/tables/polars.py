@@ -8,7 +8,6 @@ from fastlin.runtime.fork import polars_is_safe
 from fastlin.sources.chunk import Array
 from fastlin.sources.columns.column import Column
 from fastlin.sources.columns.labels import to_arrow
-from fastlin.sources.libraries import require_version
 from fastlin.sources.place import Place
 from fastlin.sources.tables.arrow import as_ordered
 from fastlin.sources.tables.table import Table, reading, stored_index
@@ -29,7 +28,6 @@ def open_frame(frame: Any, place: Place) -> Table:
     def pieces(names: list[str]) -> Iterable[Any]:
         if not is_lazy:
             return [frame]
-        require_version(pl, "1.37.1", "can end a stream of rows early, with no error")
         position = {name: k for k, name in enumerate(columns)}  # a name could look like a pattern
         selected = frame.select(pl.nth([position[name] for name in names]))
         return selected.collect_batches(chunk_size=QUERY_ROWS)

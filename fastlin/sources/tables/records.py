@@ -44,10 +44,11 @@ def to_table(value: Any) -> Any:
 def with_tables(items: Iterable[Any]) -> Iterator[Any]:
     """Yield the items of a stream, with records gathered into tables."""
     for is_record, run in itertools.groupby(items, _is_record):
-        if not is_record:
+        if is_record:
+            for records in itertools.batched(map(dict, run), QUERY_ROWS, strict=False):
+                yield to_table(list(records))
+        else:
             yield from (to_table(item) if are_records(item) else item for item in run)
-        while is_record and (records := list(map(dict, itertools.islice(run, QUERY_ROWS)))):
-            yield to_table(records)
 
 
 def _is_record(value: Any) -> bool:
