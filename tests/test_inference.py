@@ -218,3 +218,13 @@ def test_f_allows_for_a_constant_among_the_columns(constant, cov_type, rng):
     X = X.assign(one=1) if constant == "ones" else X
     found = fastlin.LinearRegression(fit_intercept=False).fit(X, y).summary(X, y, cov_type=cov_type)
     assert (found.f, found.df_model) == (pytest.approx(expected.f, rel=1e-9), expected.df_model)
+
+
+@pytest.mark.parametrize("noise", [1, 1e-2, 1e-4])
+def test_a_robust_error_keeps_its_digits_beside_far_larger_ones(noise, rng):
+    groups = np.arange(60) % 3
+    y = groups + rng.normal(size=60) * np.where(groups, 1, noise)
+    X = np.eye(3)[groups]
+    summary = fastlin.LinearRegression(fit_intercept=False).fit(X, y).summary(X, y, cov_type="HC0")
+    expected = [y[groups == k].std() / np.sqrt(20) for k in range(3)]
+    np.testing.assert_allclose(summary.stderr, expected, rtol=1e-14 / noise**2)

@@ -135,7 +135,7 @@ class Inference:
         """Orthonormal columns for those directions, unless eliminated terms are shown."""
         if self.df_model == self.factor.rank:
             return np.eye(self.factor.rank)
-        constant = (self.whitener @ self.gram.expanded().xtx[:, :1]).hi
+        constant = (self.gram.expanded().xtx[:1] @ self.whitener.T).hi.T
         return np.linalg.qr(constant, mode="complete")[0][:, 1:]
 
     @functools.cached_property

@@ -13,6 +13,7 @@ from fastlin.inference.sandwich import LEVERAGE_POWERS, Errors, Kind, classical,
 from fastlin.inference.summary import Summaries, Summary
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats
+from fastlin.linalg.cholesky import has_eigenvalues_above
 from fastlin.model.fitted import FittedModel
 from fastlin.solvers.ridge_path import effective_df
 from fastlin.sources.chunk import Array
@@ -229,7 +230,9 @@ def _wald(inference: Inference, target: int, matrix: Floats) -> float:
     tested = inference.tested
     if not tested.size or not np.isfinite(matrix).all():
         return np.nan
-    values, vectors = np.linalg.eigh(tested.T @ matrix @ tested)
-    if not values[0] > max(1e-13 * values[-1], LEAST_ERROR**2 * inference.variance[target]):
+    matrix = tested.T @ matrix @ tested
+    least = max(1e-13 * matrix.trace(), LEAST_ERROR**2 * inference.variance[target])
+    if not has_eigenvalues_above(matrix, least):
         return np.nan
-    return float(((inference.effects[target] @ vectors) ** 2 / values).mean())
+    effects = inference.effects[target]
+    return float(effects @ np.linalg.solve(matrix, effects)) / len(effects)

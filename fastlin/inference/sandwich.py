@@ -15,7 +15,7 @@ from fastlin.inference.covariance import Covariance
 from fastlin.inference.newey_west import NeweyWest
 from fastlin.kernels import tuning
 from fastlin.kernels.jit import Floats
-from fastlin.linalg.cholesky import is_dear
+from fastlin.linalg.cholesky import EPSILON, has_eigenvalues_above, is_dear
 from fastlin.sources.chunk import Array, Chunk
 from fastlin.sources.source import Source, merged
 from fastlin.stats.gram import Gram, require_room
@@ -23,6 +23,7 @@ from fastlin.stats.gram import Gram, require_room
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 FULL_LEVERAGE = 1 - 1e-9
 HIGH_SHARE = 0.25  # of the leverage, that marks a row as full where the rest of it is not known
+VARIANCE_ERROR = 1e-12  # relative, that float64 may leave
 SMALL_RESIDUAL = 1e-5  # of their standard deviation. A row of full leverage has none
 LEAST_RELIANCE = 1e-10  # of a coefficient's variance on such rows, that is more than rounding
 
@@ -176,6 +177,8 @@ def _of_meat(inference: Inference, meat: Gram) -> Covariance:
     """Return the covariance whose meat is the moments of reweighted rows."""
     meat = meat.rebased(inference.gram.shift[: meat.terms.n_numeric])
     whitener = inference.whitener
+    if not meat.levels and (middle := _in_float64(meat.sums.xtx.hi, whitener.hi)) is not None:
+        return Covariance(inference.to_raw, middle)
     product = meat.times(whitener)
     if inference.elimination and is_dear(whitener):
         middle = product.hi @ whitener.hi.T
@@ -186,3 +189,10 @@ def _of_meat(inference: Inference, meat: Gram) -> Covariance:
     inverse = inference.own_inverse
     cross = product.hi[:, inference.shown] * np.nan_to_num(inverse)
     return Covariance(inference.to_raw, middle, cross, meat.squares()[inference.shown] * inverse**2)
+
+
+def _in_float64(meat: Floats, whitener: Floats) -> Floats | None:
+    """Return the meat in the basis, unless some variance is small enough to feel the rounding."""
+    middle = whitener @ meat @ whitener.T
+    rounding = EPSILON * (np.abs(whitener) @ np.sqrt(meat.diagonal())).max(initial=0.0) ** 2
+    return middle if has_eigenvalues_above(middle, rounding / VARIANCE_ERROR) else None

@@ -31,6 +31,15 @@ def refinement_steps(least_eigenvalue: float, is_dear: bool) -> int:
     return math.ceil(math.log(goal) / math.log(16 * EPSILON / least_eigenvalue))
 
 
+def has_eigenvalues_above(matrix: Floats, least: float) -> bool:
+    """Tell whether all those of a symmetric matrix are, at far less cost than finding them."""
+    try:
+        factor = np.linalg.cholesky(matrix - least * np.eye(len(matrix)))
+    except np.linalg.LinAlgError:
+        return False
+    return bool(np.isfinite(factor).all())
+
+
 class Cholesky:
     """The factor of `matrix[columns][:, columns] + diag(ridge)`, scaled to unit diagonal.
 
