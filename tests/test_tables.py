@@ -286,3 +286,12 @@ def test_one_record_and_columns_of_other_lengths(sales):
     assert model.predict(record) == model.predict(pd.DataFrame([record]))
     with pytest.raises(fastlin.DataError, match="'x' has 2, 'count' has 1"):
         model.predict({"x": [1, 2], "count": [1], "shop": ["north"]})
+
+
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32])
+def test_one_polars_row_is_read_as_many_are(dtype, rng):
+    frame = pl.DataFrame(rng.normal(size=(50, 3))).cast(dtype)
+    model = fastlin.Ridge().fit(frame, rng.normal(size=50))
+    np.testing.assert_array_equal(model.predict(frame[7:8]), model.predict(frame)[7:8])
+    with pytest.raises(fastlin.DataError, match="column_1"):
+        model.predict(frame[7:8].with_columns(column_1=pl.lit(None, dtype)))

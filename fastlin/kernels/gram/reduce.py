@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastlin.kernels.jit import Index, OutStack, OutVector, Stacks, kernel, noinline
+from fastlin.kernels.jit import Floats, Index, OutStack, Stacks, kernel, noinline
 from fastlin.kernels.linalg.double_double import add
 from fastlin.kernels.tiles import STRIP
 from fastlin.kernels.tuning import MIRRORED_ROWS
@@ -20,15 +20,13 @@ def reduce_sums(
     last: int,
 ) -> None:
     """Add every thread's strips to the totals, for the shares `first:last` of the dense terms."""
-    n_targets = yty.shape[1]
     for top in range(0, n_dense, MIRRORED_ROWS):
         if not first <= top // MIRRORED_ROWS % n_shares < last:
             continue
         bottom = min(top + MIRRORED_ROWS, n_dense)
         for j in range(top, bottom):
             _add_column(sums, j // STRIP, j, j, xtx[0, j, j:n_dense], xtx[1, j, j:n_dense])
-            for k in range(n_targets):
-                _add_column(sums, j // STRIP, j, n_dense + k, xty[0, k, j : j + 1], xty[1, k, j:])
+            _add_column(sums, j // STRIP, j, n_dense, xty[0, :, j], xty[1, :, j])
         for i in range(top, n_dense):
             row = np.uint64(i)
             for column in range(np.uint64(top), np.uint64(min(bottom, i))):
@@ -36,14 +34,14 @@ def reduce_sums(
                 xtx[1, row, column] = xtx[1, column, row]
     if first == 0:
         targets_strip = (n_dense + STRIP - 1) // STRIP
-        for k in range(n_targets):
+        for k in range(yty.shape[1]):
             j = n_dense + k
             _add_column(sums, min(j // STRIP, targets_strip), j, j, yty[0, k], yty[1, k])
 
 
 @noinline
 def _add_column(
-    sums: Stacks, strip: Index, j: Index, start: Index, high: OutVector, low: OutVector
+    sums: Stacks, strip: Index, j: Index, start: Index, high: Floats, low: Floats
 ) -> None:
     """Add the products of packed term `j` and as many terms from `start` on as fit."""
     lane = np.uint64(j % STRIP)

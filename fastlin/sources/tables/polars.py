@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from fastlin.kernels.tuning import QUERY_ROWS, SMALL_CELLS
 from fastlin.runtime.fork import polars_is_safe
 from fastlin.sources.chunk import Array
@@ -35,7 +37,11 @@ def open_frame(frame: Any, place: Place) -> Table:
     def matrix() -> Array | None:
         is_small = frame.height * frame.width <= SMALL_CELLS
         is_uniform = kinds in ({pl.Float64}, {pl.Float32})
-        return frame.to_numpy() if is_small and is_uniform and polars_is_safe() else None
+        if not (is_small and is_uniform and polars_is_safe()):
+            return None
+        if frame.height == 1:  # `to_numpy` takes five times as long for each column
+            return np.array([frame.row(0)], "f8" if pl.Float64 in kinds else "f4")
+        return frame.to_numpy()
 
     read = reading(pieces, lambda piece, name: column(piece.get_column(name)), place)
 
