@@ -25,8 +25,8 @@ def reduce_sums(
             continue
         bottom = min(top + MIRRORED_ROWS, n_dense)
         for j in range(top, bottom):
-            _add_column(sums, j // STRIP, j, j, xtx[0, j, j:n_dense], xtx[1, j, j:n_dense])
-            _add_column(sums, j // STRIP, j, n_dense, xty[0, :, j], xty[1, :, j])
+            _add_column(sums, j // STRIP, j, j, xtx[:, j, j:n_dense])
+            _add_column(sums, j // STRIP, j, n_dense, xty[:, :, j])
         for i in range(top, n_dense):
             row = np.uint64(i)
             for column in range(np.uint64(top), np.uint64(min(bottom, i))):
@@ -36,17 +36,15 @@ def reduce_sums(
         targets_strip = (n_dense + STRIP - 1) // STRIP
         for k in range(yty.shape[1]):
             j = n_dense + k
-            _add_column(sums, min(j // STRIP, targets_strip), j, j, yty[0, k], yty[1, k])
+            _add_column(sums, min(j // STRIP, targets_strip), j, j, yty[:, k])
 
 
 @noinline
-def _add_column(
-    sums: Stacks, strip: Index, j: Index, start: Index, high: Floats, low: Floats
-) -> None:
-    """Add the products of packed term `j` and as many terms from `start` on as fit."""
+def _add_column(sums: Stacks, strip: Index, j: Index, start: Index, out: Floats) -> None:
+    """Add the products of packed term `j` and terms from `start` on to high and low parts."""
     lane = np.uint64(j % STRIP)
     for thread in range(len(sums)):
         rows = sums[thread, strip, start:]
-        for i in range(np.uint64(len(high))):
+        for i in range(np.uint64(out.shape[1])):
             product = rows[i, lane], rows[i, lane + np.uint64(STRIP)]
-            high[i], low[i] = add((high[i], low[i]), product)
+            out[0, i], out[1, i] = add((out[0, i], out[1, i]), product)

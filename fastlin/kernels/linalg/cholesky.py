@@ -147,10 +147,10 @@ def smallest_eigenvalue(factor: Matrix, mask: Vector, x: OutMatrix) -> float:
 @inline
 def _solve(factor: Matrix, x: OutMatrix) -> None:
     n = len(x)
-    for i in range(0, n, STRIP):
-        solve_tile(factor, x, i, 0, i, FORWARD)
-    for i in range(n - STRIP, -1, -STRIP):
-        solve_tile(factor, x, i, i + STRIP, n, BACKWARD)
+    for done in range(0, 2 * n, STRIP):  # down and then up, with one tile to compile
+        i = done if done < n else 2 * n - STRIP - done
+        start, stop, mode = (0, i, FORWARD) if done < n else (i + STRIP, n, BACKWARD)
+        solve_tile(factor, x, i, start, stop, mode)
 
 
 @noinline
