@@ -45,7 +45,7 @@ class NormalProduct:
         collapsed = combinations.is_collapsed
         block = _collapsed_block(chunk, terms) if collapsed else product_block(chunk, terms)
         packer = Packer(chunk, terms, self.shift, block, collapsed=collapsed)
-        features = combinations.features(chunk)
+        features = combinations.features(chunk, Form.DOT)
         transposed = combinations.features(chunk, Form.TRANSPOSED)
 
         def task(slices: threads.Slices) -> NormalProduct:

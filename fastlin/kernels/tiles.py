@@ -129,7 +129,7 @@ class _Sum:
     @staticmethod
     def flush(strip: list[Any], address: Value) -> None:
         """Add a strip of sums to their totals."""
-        _add_two_sum(address, _sum_lanes([cell.high.value for cell in strip]))
+        _add_two_sum(address, sum_lanes([cell.high.value for cell in strip]))
 
     def _start(self, target: Target) -> None:
         self.high = Variable(self.code.zeros(target.lanes))
@@ -149,8 +149,8 @@ class _PreciseSum(_Sum):
 
     @staticmethod
     def flush(strip: list[Any], address: Value) -> None:
-        high = _sum_lanes([cell.high.value - cell.anchor for cell in strip])
-        _add_two_sum(address, high, _sum_lanes([cell.low.value for cell in strip]))
+        high = sum_lanes([cell.high.value - cell.anchor for cell in strip])
+        _add_two_sum(address, high, sum_lanes([cell.low.value for cell in strip]))
 
     def _start(self, target: Target) -> None:
         bound = self.norms.load(self.i) * self.norms.load(self.j)
@@ -173,7 +173,7 @@ class _RoughSum(_Sum):
 
     @staticmethod
     def flush(strip: list[Any], address: Value) -> None:
-        total = _sum_lanes([cell.high.value for cell in strip])
+        total = sum_lanes([cell.high.value for cell in strip])
         first = strip[0]
         own = (first.norms.load(first.i) * ROUGH_NORM**-2).splat(STRIP)
         scales = own * first.norms.load(first.j, lanes=STRIP)
@@ -229,7 +229,7 @@ def make_dot_tile(target: Target) -> Any:
                     for a in range(height):
                         sums[a][b].value = code.call("fmuladd", down[a], across, sums[a][b].value)
             for a in range(height):
-                part = _sum_lanes([cell.value for cell in sums[a]])
+                part = sum_lanes([cell.value for cell in sums[a]])
                 out.store(i + a, j, value=out.load(i + a, j, lanes=STRIP) + part)
 
     return intrinsic(dot_tile)
@@ -285,7 +285,7 @@ def _add_two_sum(address: Value, part: Value, error: Value | None = None) -> Non
     of_low.store(low + error if error else low)
 
 
-def _sum_lanes(vectors: list[Value]) -> Value:
+def sum_lanes(vectors: list[Value]) -> Value:
     """Reduce four vectors to one vector of their four totals."""
     lanes = vectors[0].lanes
     evens = [lane + half for lane in range(0, lanes, 2) for half in (0, lanes)]

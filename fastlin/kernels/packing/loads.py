@@ -1,9 +1,7 @@
 """The only code that reads the user's dense arrays: any dtype and layout in, shifted float64 out.
 
-A load reads the rows that it is given, and no byte beyond them. It comes in three forms. One
-stores each column in its own row of the panel. One collapses the columns as it goes, by adding a
-slope times each to `panel[1]`, which is all that one target's prediction needs. The transpose of
-that adds each column's dot product with `panel[1]` to its slope.
+A load reads the rows that it is given, and no byte beyond them. `Form` lists what it can do with
+the values.
 
 Kernels call loads by address, so a dtype is compiled only if it is met, and once for them all.
 """
@@ -18,7 +16,7 @@ from llvmlite import ir
 
 from fastlin.kernels.jit import routine
 from fastlin.kernels.simd import F64, I32, I64, TARGET, Code, Value, Variable, intrinsic
-from fastlin.kernels.tiles import ROW_STEP
+from fastlin.kernels.tiles import ROW_STEP, STRIP, sum_lanes
 
 DTYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "?")))
 LANES = TARGET.lanes
@@ -36,9 +34,10 @@ _WAYS = (*range(RUN), RUN, RUN + ALONG)
 class Form(enum.Enum):
     """What a load does with the values."""
 
-    STORE = enum.auto()
-    COLLAPSE = enum.auto()
-    TRANSPOSED = enum.auto()
+    STORE = enum.auto()  # each column in its own row of the panel
+    COLLAPSE = enum.auto()  # add a slope times each column to `panel[1]`, in the columns' order
+    DOT = enum.auto()  # the same in any order, which is quicker but varies in the last bits
+    TRANSPOSED = enum.auto()  # add each column's dot product with `panel[1]` to its slope
 
 
 class Job(NamedTuple):
@@ -70,8 +69,8 @@ def loader(dtype: np.dtype, form: Form, in_halves: bool) -> int:
     def load(code: Code, address: Value) -> None:
         job = Job(*((address + 8 * k).load(I64) for k in range(len(Job._fields))))
         for way in code.cases(job.way, _WAYS):
-            kind = _TransposedLoad if form is Form.TRANSPOSED else _Load
-            kind(code, job, way, dtype, form is Form.COLLAPSE, in_halves).emit()
+            kind = {Form.DOT: _DotLoad, Form.TRANSPOSED: _TransposedLoad}.get(form, _Load)
+            kind(code, job, way, dtype, form is not Form.STORE, in_halves).emit()
 
     name = f"{form.name.lower()}_{dtype.name}{'_in_halves' if in_halves else ''}"
     return routine(intrinsic(load), name)
@@ -137,6 +136,11 @@ class _Load:
                 else:
                     (self.job.out + (j + c) * self.job.pitch + (r + s) * 8).store(shifted)
 
+    def _along_row(self, row: Value, j: Value, lanes: int) -> Value:
+        """Return a vector of adjacent columns of one row, shifted."""
+        values = (row + j * self.column_stride).load(_element(self.dtype), lanes)
+        return self._shifted(self._converted(values), (self.job.shift + j * 8).load(F64, lanes))
+
     def _converted(self, values: Value) -> Value:
         return values if self.in_halves else _widen(values, self.dtype)
 
@@ -196,6 +200,34 @@ class _Load:
         return [even.shuffle(odd, [lane + c for lane in firsts]) for c in (0, 1)]
 
 
+class _DotLoad(_Load):
+    """Emits a load that takes a long row's adjacent columns as the lanes, with no transposing."""
+
+    def emit(self) -> None:
+        if not (self.way & PAIRS and self.way & ALONG):
+            super().emit()
+            return
+        code = self.code
+        job = self.job
+        n_whole = job.columns - job.columns % LANES
+        with code.loop(job.rows, ROW_STEP) as r:
+            rows = self._rows(r)
+            dots = [Variable(code.zeros(LANES)) for _ in rows]
+            with code.loop(n_whole, LANES) as j:
+                for pair in range(0, LANES, 2):
+                    for address in self._upcoming(r, j + pair, []):
+                        code.prefetch(address)
+                slopes = (job.slopes + j * 8).load(F64, LANES)
+                for row, dot in zip(rows, dots, strict=True):
+                    shifted = self._along_row(row, j, LANES)
+                    dot.value = code.call("fmuladd", slopes, shifted, dot.value)
+            for s in range(0, ROW_STEP, STRIP):
+                out = job.out + (r + s) * 8
+                strip = sum_lanes([dot.value for dot in dots[s : s + STRIP]])
+                out.store(out.load(F64, STRIP) + strip)
+        self._go_along(n_whole, job.columns - n_whole)
+
+
 class _TransposedLoad(_Load):
     """Emits a load of rows that were just collapsed, and so are in cache."""
 
@@ -239,11 +271,9 @@ class _TransposedLoad(_Load):
                 self._add_across(rows, factors, job.columns - n_left + j, 2)
 
     def _add_across(self, rows: list[Value], factors: list[Value], j: Value, lanes: int) -> None:
-        shift = (self.job.shift + j * 8).load(F64, lanes)
         total = self.code.zeros(lanes)
         for row, factor in zip(rows, factors, strict=True):
-            values = (row + j * self.column_stride).load(_element(self.dtype), lanes)
-            shifted = self._shifted(self._converted(values), shift)
+            shifted = self._along_row(row, j, lanes)
             total = self.code.call("fmuladd", factor.splat(lanes), shifted, total)
         slopes = self.job.slopes + j * 8
         slopes.store(slopes.load(F64, lanes) + total)

@@ -87,7 +87,7 @@ class SGD(Stepper):
         is_plain = terms.is_linear and terms.n_targets == 1 and not (terms.factors or rows.sparse)
         if not is_plain or not rows.X or rows.by_column or terms.n_dense < tuning.COLLAPSED_TERMS:
             return super()._run(rows)
-        features = located_features(rows, shift, Form.COLLAPSE)
+        features = located_features(rows, shift, Form.DOT)
         loads = Loads(
             of_model=features,
             of_first_model=features if self.first_coef[0, 1:].any() else features[:0],
