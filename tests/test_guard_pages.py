@@ -55,6 +55,7 @@ def test_no_read_crosses_into_an_unreadable_page(dtype, order, rng):
         (5003, 7, True),
         (400, 9, False),
         (304, 10, True),
+        (403, 78, True),
     ]:
         least, most = (0, 2) if dtype.kind == "b" else (1, 100)
         X, y, w = (rng.integers(least, most, shape).astype(dtype) for shape in ((n, p), n, n))

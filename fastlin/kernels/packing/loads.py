@@ -20,6 +20,7 @@ from fastlin.kernels.tiles import ROW_STEP, STRIP, sum_lanes
 
 DTYPES = tuple(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "?")))
 LANES = TARGET.lanes
+LEAD = 32  # listed rows are prefetched up to this many ahead
 STREAMS = 8  # runs that are read side by side
 _STARTS = range(0, ROW_STEP, LANES)
 
@@ -166,6 +167,13 @@ class _Load:
         # Lines still go missing when rows are read side by side, unless they are asked for twice.
         return [first + skip for skip in ((0, 64, -1024, -960) if self.way & ALONG else (0, 64))]
 
+    def _prefetch_listed(self, r: Value, j: Value, which: range) -> None:
+        """Fetch column `j` of some rows of a later step."""
+        job = self.job
+        for s in which:
+            row = job.start + (job.offsets + (r + LEAD + s) * 8).load(I64)
+            self.code.prefetch(row + j * self.column_stride)
+
     def _rows(self, r: Value) -> list[Value]:
         job = self.job
         if self.way & LISTED:
@@ -214,9 +222,12 @@ class _DotLoad(_Load):
             rows = self._rows(r)
             dots = [Variable(code.zeros(LANES)) for _ in rows]
             with code.loop(n_whole, LANES) as j:
-                for pair in range(0, LANES, 2):
-                    for address in self._upcoming(r, j + pair, []):
-                        code.prefetch(address)
+                if self.way & LISTED:
+                    self._prefetch_listed(r, j, range(ROW_STEP // 2))  # `TRANSPOSED` does the rest
+                else:
+                    for pair in range(0, LANES, 2):
+                        for address in self._upcoming(r, j + pair, []):
+                            code.prefetch(address)
                 slopes = (job.slopes + j * 8).load(F64, LANES)
                 for row, dot in zip(rows, dots, strict=True):
                     shifted = self._along_row(row, j, LANES)
@@ -260,7 +271,9 @@ class _TransposedLoad(_Load):
             rows = self._rows(r)
             factors = [(job.out + (r + s) * 8).load(F64) for s in range(ROW_STEP)]
             with code.loop(job.columns - n_left, LANES) as j:
-                if not self.way & LISTED:
+                if self.way & LISTED:
+                    self._prefetch_listed(r, j, range(ROW_STEP // 2, ROW_STEP))
+                else:
                     ahead = (
                         rows[0] + job.rows * job.row_stride + j * (ROW_STEP * self.column_stride)
                     )

@@ -17,13 +17,12 @@ from fastlin.kernels.jit import (
     Vector,
     inline,
 )
-from fastlin.kernels.packing.loads import ALONG, LISTED, PAIRS, RUN, STREAMS, Job
+from fastlin.kernels.packing.loads import ALONG, LEAD, LISTED, PAIRS, RUN, STREAMS, Job
 from fastlin.kernels.packing.sparse import Unpacked, pack_rows
 from fastlin.kernels.simd import address_of, invoke, prefetch
 from fastlin.kernels.tiles import ROW_STEP
 from fastlin.kernels.tuning import PREFETCHED_ROW_BYTES
 
-LEAD = 32  # listed rows are prefetched up to this many ahead
 SPARE = LEAD + ROW_STEP  # listed rows past a block, that those prefetches may look up
 LINE = 64
 PAGE = 4096
