@@ -28,6 +28,8 @@ class _Kernel:
     """The centred `Z Z' + alpha I`, on vectors that are columns."""
 
     def __init__(self, problem: Dual, norms: Floats) -> None:
+        from scipy.sparse import csc_array, hstack
+
         self.problem = problem
         self.chunks = list(problem.transposed())
         self.alphas = np.array(problem.objective.penalty.alpha)
@@ -41,18 +43,20 @@ class _Kernel:
         rest = np.zeros(problem.n_rows)
         for columns, block in problem.blocks():
             if isinstance(block, np.ndarray):
-                parts.append(block[:, is_whole[columns]])
+                parts.append(csc_array(block[:, is_whole[columns]]))
                 squares = block * block
             else:  # SciPy's own power would sort the user's entries in place
-                parts.append(problem.sparse_columns[:, is_whole].toarray())
+                parts.append(problem.sparse_columns[:, is_whole])
                 squares = type(block)((block.data**2, block.indices, block.indptr), block.shape)
             rest += squares @ ~is_whole[columns]
         self.inverse = 1 / (rest[:, None] * self.roots**2 + np.median(self.alphas))
-        whole = self.centred(np.hstack(parts) * self.roots) * np.sqrt(self.inverse)
-        values, vectors = np.linalg.eigh(whole.T @ whole)
-        self.deflation = (
-            whole @ (vectors / np.sqrt(1 + np.maximum(values, 0))) * np.sqrt(self.inverse)
-        )
+        self.whole = hstack(parts, "csc", np.float64)
+        scaled = self.whole.toarray()
+        scaled *= self.roots
+        scaled -= self.unit * (self.unit.T @ scaled)
+        scaled *= np.sqrt(self.inverse)
+        values, vectors = np.linalg.eigh(scaled.T @ scaled)
+        self.whitener = vectors / np.sqrt(1 + np.maximum(values, 0))
 
     def times(self, vectors: Floats) -> Floats:
         self.n_reads += 1
@@ -68,10 +72,11 @@ class _Kernel:
 
     def precondition(self, residuals: Floats) -> Floats:
         """Apply Woodbury's inverse."""
-        residuals = self.centred(residuals)
-        return self.centred(
-            self.inverse * residuals - self.deflation @ (self.deflation.T @ residuals)
-        )
+        by_diagonal = self.inverse * self.centred(residuals)
+        by_column = self.whole.T @ (self.centred(by_diagonal) * self.roots)
+        amounts = self.whitener @ (self.whitener.T @ by_column)
+        excess = self.inverse * self.centred(self.whole @ amounts * self.roots)
+        return self.centred(by_diagonal - excess)
 
     def centred(self, vectors: Floats) -> Floats:
         return np.ascontiguousarray(vectors - self.unit * (self.unit.T @ vectors))
