@@ -130,6 +130,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         server = self.server
         with server.lock:
+            server.keys.add(self.headers["X-Key"])
             server.n_open += 1
             server.most_open = max(server.most_open, server.n_open)
         time.sleep(server.latency)
@@ -157,7 +158,7 @@ def serving(content, latency=0.0, has_ranges=True, spoil=lambda *answer: answer)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.socket.listen(128)
         vars(server).update(content=content, latency=latency, has_ranges=has_ranges, spoil=spoil)
-        vars(server).update(lock=threading.Lock(), n_open=0, most_open=0, n_sent=0)
+        vars(server).update(lock=threading.Lock(), n_open=0, most_open=0, n_sent=0, keys=set())
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield server, f"http://127.0.0.1:{server.server_port}"
@@ -181,6 +182,13 @@ def test_a_server_that_ignores_ranges(name, frame, monkeypatch):
     with serving(content, has_ranges=False) as (server, url):
         assert_fit(fit(f"{url}/{name}?version=1"), fit(frame))
     assert server.n_sent == len(content)
+
+
+def test_the_users_headers_go_with_every_range(frame):
+    with serving(frame.to_parquet()) as (server, url):
+        model = fit(f"{url}/t.parquet", storage_options={"headers": {"X-Key": "made up"}})
+    assert_fit(model, fit(frame))
+    assert server.keys == {"made up"}
 
 
 FAILURES = {

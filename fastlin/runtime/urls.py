@@ -58,6 +58,16 @@ class Store:
         """Return the URL to show for one of its paths."""
         return public(self.files.unstrip_protocol(path))
 
+    def read(self, path: str, wanted: range) -> bytes:
+        """Return a range of an object, or all of it from a web server that ignores ranges."""
+        if not self.name.startswith(("http://", "https://")):
+            return self.files.cat_file(path, start=wanted.start, end=wanted.stop)
+        # Given `start` and `end`, fsspec would download such an answer and then discard it.
+        of_range = {"Range": f"bytes={wanted.start}-{wanted.stop - 1}"}
+        return self.files.cat_file(
+            path, headers={**self.files.kwargs.get("headers", {}), **of_range}
+        )
+
     @contextlib.contextmanager
     def explaining(self, name: str, verb: str = "read") -> Iterator[None]:
         """Turn whatever a library raises into an error that names the object, and no secret."""

@@ -111,7 +111,7 @@ class RemoteFile(io.RawIOBase):
         file = self.file
         assert file.store
         with file.store.explaining(file.name):
-            content = file.store.files.cat_file(file.path, start=wanted.start, end=wanted.stop)
+            content = file.store.read(file.path, wanted)
         if len(content) not in (len(wanted), self.size):
             raise DataError(
                 f"{file.name}: {len(content):,} bytes came where {len(wanted):,} were asked for. "
