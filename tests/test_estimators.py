@@ -190,8 +190,28 @@ def test_a_planned_fit_has_the_bits_of_any_other(
     with monkeypatch.context() as patch:
         patch.setattr(normal, "solve", None)  # which a plan does not need
         planned = list(fits())
-    monkeypatch.setattr(small, "fit", lambda *_: None)
+    monkeypatch.setattr(small, "fit", lambda *_: (None, None))
     for one, other in zip(planned, fits(), strict=True):
         for name in "intercept_", "coef_", "r2_", "rank_", "n_samples_seen_":
             np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
         np.testing.assert_array_equal(one.moments_.xtx, other.moments_.xtx)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        fastlin.Lasso(0.05),
+        fastlin.Lasso(0.05, precompute=False),
+        fastlin.LinearRegression(positive=True),
+        fastlin.Ridge(standardize=True, fit_intercept=False),
+    ],
+    ids=repr,
+)
+def test_planned_moments_serve_any_objective(model, rng, monkeypatch):
+    X, y = rng.normal(9, size=(80, 6)), rng.normal(size=80)
+    planned = clone(model).fit(X, y)
+    clone(model).fit(X + 1, -y)  # which reuses the plan's buffers
+    monkeypatch.setattr(small, "fit", lambda *_: (None, None))
+    general = clone(model).fit(X, y)
+    np.testing.assert_array_equal(planned.predict(X), general.predict(X))
+    assert hasattr(planned, "moments_") == hasattr(general, "moments_")

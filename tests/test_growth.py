@@ -9,6 +9,7 @@ import pytest
 
 import fastlin
 from fastlin.runtime import threads
+from fastlin.solvers import small
 
 
 def peak(work):
@@ -39,6 +40,7 @@ WITH_TARGETS = {
 @pytest.mark.parametrize("task", WITH_TARGETS)
 def test_memory_is_linear_in_the_targets(task, rng, monkeypatch):
     monkeypatch.setattr(threads, "available", lambda: 1)  # each thread has buffers of its own
+    monkeypatch.setattr(small, "fit", lambda *_: (None, None))  # its buffers outlive the warm-up
     X, Y = rng.normal(size=(200, 3)), rng.normal(size=(200, 4000))
     few, many = (peak(lambda k=k: WITH_TARGETS[task](X, Y[:, :k])) for k in (400, 4000))
     assert many < 15 * few

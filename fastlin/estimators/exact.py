@@ -117,13 +117,15 @@ class FixedAlpha(ExactRegressor):
         def opened() -> Source:
             return self._open_to_fit(spec, X, y, sample_weight)
 
-        model = None
-        if spec == LINEAR and self.categorical is None and solver != "cg":
-            model = small.fit(X, y, sample_weight, objective, opened)
+        gram = model = None
+        if spec == LINEAR and self.categorical is None and solver in ("auto", "cholesky"):
+            gram, model = small.fit(X, y, sample_weight, objective, opened)
         if not model:
             with settings:
                 if isinstance(X, Moments):
-                    model = from_moments(require_rows(self._given(X, y, sample_weight)), objective)
+                    gram = require_rows(self._given(X, y, sample_weight))
+                if gram:
+                    model = from_moments(gram, objective)
                 else:
                     model = fit_exactly(opened(), spec, objective, solver)
         return self._keep(FitState(state=model.gram, model=model))

@@ -43,21 +43,21 @@ _plans: dict[tuple[Any, ...], _Plan] = {}
 
 def fit(
     X: Any, y: Any, weight: Any, objective: Objective, opened: Callable[[], Source]
-) -> FittedModel | None:
-    """Return the linear fit, or None if it is not small and plain."""
+) -> tuple[Gram | None, FittedModel | None]:
+    """Return the linear moments if the arrays are small, and the fit too if it is plain ridge."""
     arrays = (X, y) if weight is None else (X, y, weight)
-    if not objective.is_plain or set(map(type, arrays)) != {np.ndarray}:
-        return None
+    if set(map(type, arrays)) != {np.ndarray}:
+        return None, None
     layout = tuple([(each.shape, each.strides, each.dtype, each.flags.num) for each in arrays])
     # A plan has buffers, so it is out of reach of other threads while it is in use.
     if not (plan := _plans.pop(layout, None) or _Plan.of(arrays, opened)):
-        return None
+        return None, None
     gram = plan.moments(arrays)
-    model = plan.solve(gram, objective) if gram else None
+    model = plan.solve(gram, objective) if gram and objective.is_plain else None
     if len(_plans) >= MOST_PLANS:
         _plans.clear()
     _plans[layout] = plan
-    return model
+    return gram, model
 
 
 class _Plan:
@@ -84,6 +84,7 @@ class _Plan:
         self.n_groups = -(-terms.n_dense // GROUP)
         self.factor = np.empty((self.n_groups * GROUP,) * 2)
         self.room = np.zeros((len(self.factor), GROUP))
+        self.is_dear = is_dear(DD.zeros(terms.n_targets, terms.n_dense))
         self.residual = np.empty((2, min(GROUP, terms.n_targets), terms.n_dense))
 
     @staticmethod
@@ -144,7 +145,7 @@ class _Plan:
             return None
         room.fill(0.0)
         coef = DD.zeros(self.terms.n_targets, len(unknowns))
-        steps = refinement_steps(least, is_dear(coef))
+        steps = refinement_steps(least, self.is_dear)
         operands = xtx, ridge, unknowns, scale, factor, steps, gram.sums.xty.parts, coef.parts
         cholesky.solve_refined(*operands, 0, len(coef), self.residual, room)
         is_shifted = gram.shift is not self.no_shift

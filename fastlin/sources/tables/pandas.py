@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlin.kernels.tuning import SMALL_CELLS
 from fastlin.sources.chunk import Array
-from fastlin.sources.columns.column import READABLE, Column
+from fastlin.sources.columns.column import READABLE, Column, one_piece
 from fastlin.sources.columns.labels import to_arrow
 from fastlin.sources.place import Place
 from fastlin.sources.tables.table import Batch, Table
@@ -91,9 +91,7 @@ def _of_array(array: Any) -> Column:
     if dtype.name != "category":
         return to_arrow(pd.Series(array, dtype=dtype, copy=False))
     codes = array.codes
-    categories = _of_categories(dtype.categories)
-    if isinstance(categories, pa.ChunkedArray):
-        categories = categories.combine_chunks()
+    categories = one_piece(_of_categories(dtype.categories))
     mask = codes < 0 if codes.min(initial=0) < 0 else None
     return pa.DictionaryArray.from_arrays(codes, categories, mask=mask, ordered=True, safe=False)
 
