@@ -44,7 +44,7 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 # Numba's threading layers are not all safe under fork or concurrent callers.
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
-_compilers: list[Callable[[], Any]] = []
+_compilers: dict[Callable[..., Any], Callable[[], Any]] = {}  # of each kernel
 _routines: list[CFunc] = []  # their code lives only as long as they do
 _body: Any = None  # each routine has its own
 
@@ -52,18 +52,24 @@ _body: Any = None  # each routine has its own
 def kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile an entry point on first use, for its annotated types alone, and cache it on disk."""
     compiled = functools.cache(functools.partial(_compile, function))
-    _compilers.append(compiled)
 
     @functools.wraps(function)
     def call(*args: Any) -> R:
         return compiled()(*args)
 
+    _compilers[call] = compiled
     return typing.cast(Callable[P, R], call)
+
+
+def unchecked[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Return a kernel without the check of its arguments' types, which is slow for records."""
+    (overload,) = _compilers[function]().overloads.values()
+    return overload.entry_point
 
 
 def compile_all() -> None:
     """Compile or load every kernel whose module has been imported."""
-    for compiled in _compilers:
+    for compiled in _compilers.values():
         compiled()
 
 

@@ -54,9 +54,8 @@ class Cholesky:
         self.columns = columns
         self.rank = n
         self.ridge = np.zeros(n) if ridge is None else ridge
-        diagonal = matrix.hi.diagonal()[columns] + self.ridge
-        self.complete = np.count_nonzero(diagonal > 0) == n
-        self.scale = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
+        self.scale = np.empty(n)
+        self.complete = kernels.unit_scale(matrix.hi, columns, self.ridge, self.scale)
         self.factor = np.empty((-(-n // GROUP) * GROUP,) * 2)
         self._factorise()
         self._least: float | None = None

@@ -17,7 +17,7 @@ from fastlin.design.terms import NO_TERMS, Terms
 from fastlin.kernels import tuning
 from fastlin.kernels.gram.accumulate import accumulate
 from fastlin.kernels.gram.reduce import reduce_sums
-from fastlin.kernels.jit import Floats
+from fastlin.kernels.jit import Floats, unchecked
 from fastlin.kernels.linalg import cholesky
 from fastlin.kernels.linalg.solve_tile import GROUP
 from fastlin.kernels.mean_variance import choose_shift, from_sums
@@ -75,12 +75,13 @@ class _Plan:
         for part in packer.arrays:
             k = 0 if part.term < terms.n_dense else 1 if part.term < terms.n_packed else 2
             self.parts.append((k, part.address - arrays[k].ctypes.data))
+        self.accumulate = unchecked(accumulate)  # as it is given only what is made here
         self.runs = schedule(terms.n_dense, terms.n_packed, Precision.PRECISE, 0, 1).runs
         self.strips = np.zeros((1, *products.strips_shape(terms)))
         self.norms = np.zeros(self.strips.shape[2])
         self.inputs = np.empty((2, terms.n_inputs))
         self.unknowns = np.arange(terms.n_dense)
-        self.is_penalised = np.sign(self.unknowns, dtype=float)
+        self.ridge, self.scale = np.zeros((2, terms.n_dense))
         self.n_groups = -(-terms.n_dense // GROUP)
         self.factor = np.empty((self.n_groups * GROUP,) * 2)
         self.room = np.zeros((len(self.factor), GROUP))
@@ -110,7 +111,7 @@ class _Plan:
         for _ in range(2):
             args.shift[1 : terms.n_packed] = shift
             self.strips.fill(0.0)
-            n_rows = accumulate(
+            n_rows = self.accumulate(
                 args, 0, self.n_rows, self.runs, NO_FETCHES, self.norms, self.strips[0], True
             )
             xtx = np.zeros((2, terms.n_dense, terms.n_dense))
@@ -133,9 +134,10 @@ class _Plan:
         """Do as `normal.solve` does, if Cholesky is enough."""
         (alpha,) = objective.penalty.alpha
         xtx = gram.sums.xtx.parts
-        ridge = alpha * self.is_penalised
-        scale = (xtx[0].diagonal() + ridge) ** -0.5
+        ridge, scale = self.ridge, self.scale
         unknowns, factor, room = self.unknowns, self.factor, self.room
+        ridge[1:] = alpha
+        cholesky.unit_scale(xtx[0], unknowns, ridge, scale)
         cholesky.factor_block(
             xtx[0], unknowns, scale, factor, 0, len(factor), 0, self.n_groups, room
         )

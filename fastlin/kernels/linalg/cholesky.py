@@ -11,6 +11,7 @@ from fastlin.kernels.jit import (
     Matrix,
     OutMatrix,
     OutStack,
+    OutVector,
     Stack,
     Vector,
     inline,
@@ -27,6 +28,17 @@ from fastlin.kernels.linalg.solve_tile import (
 )
 from fastlin.kernels.rows import transpose_panel
 from fastlin.kernels.tiles import STRIP
+
+
+@kernel
+def unit_scale(matrix: Matrix, columns: Indices, ridge: Vector, scale: OutVector) -> bool:
+    """Write what scales `matrix[columns] + diag(ridge)` to a unit diagonal. Tell if none is 0."""
+    is_complete = True
+    for i in range(len(columns)):
+        diagonal = matrix[columns[i], columns[i]] + ridge[i]
+        scale[i] = diagonal**-0.5 if diagonal > 0.0 else 0.0
+        is_complete &= diagonal > 0.0
+    return is_complete
 
 
 @kernel
