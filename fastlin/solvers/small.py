@@ -85,7 +85,6 @@ class _Plan:
         self.n_groups = -(-terms.n_dense // GROUP)
         self.factor = np.empty((self.n_groups * GROUP,) * 2)
         self.room = np.zeros((len(self.factor), GROUP))
-        self.is_dear = is_dear(DD.zeros(terms.n_targets, terms.n_dense))
         self.residual = np.empty((2, min(GROUP, terms.n_targets), terms.n_dense))
 
     @staticmethod
@@ -147,7 +146,7 @@ class _Plan:
             return None
         room.fill(0.0)
         coef = DD.zeros(self.terms.n_targets, len(unknowns))
-        steps = refinement_steps(least, self.is_dear)
+        steps = refinement_steps(least, is_dear(coef))
         operands = xtx, ridge, unknowns, scale, factor, steps, gram.sums.xty.parts, coef.parts
         cholesky.solve_refined(*operands, 0, len(coef), self.residual, room)
         is_shifted = gram.shift is not self.no_shift

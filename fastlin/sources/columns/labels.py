@@ -89,7 +89,7 @@ class LabelReader:
         keys = hashes(offsets, text, kinds)
         if not kinds.any():
             return Encoded(Labels(keys))
-        (doubtful,) = (kinds == IN_DOUBT).nonzero()
+        doubtful = np.flatnonzero(kinds == IN_DOUBT)
         if len(doubtful) == len(keys):
             return self._one_by_one(values)
         kinds[doubtful] = TEXT
