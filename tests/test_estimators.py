@@ -215,3 +215,11 @@ def test_planned_moments_serve_any_objective(model, rng, monkeypatch):
     general = clone(model).fit(X, y)
     np.testing.assert_array_equal(planned.predict(X), general.predict(X))
     assert hasattr(planned, "moments_") == hasattr(general, "moments_")
+
+
+def test_a_plan_gives_its_unchecked_kernel_the_right_types(rng, monkeypatch):
+    monkeypatch.setattr(small, "unchecked", lambda kernel: kernel)
+    monkeypatch.setattr(small, "_plans", {})
+    X, y, weight = rng.normal(size=(80, 6)), rng.normal(size=80), rng.random(80)
+    assert_fit(fastlin.Ridge().fit(X, y, weight), lstsq(X, y, weight, alpha=1))
+    assert len(small._plans) == 1

@@ -22,6 +22,7 @@ def peak(work):
 
 
 def calls(work):
+    work()  # so that imports and the loading of kernels do not count
     with cProfile.Profile() as profile:
         work()
     return pstats.Stats(profile).total_calls
@@ -40,9 +41,13 @@ WITH_TARGETS = {
 @pytest.mark.parametrize("task", WITH_TARGETS)
 def test_memory_is_linear_in_the_targets(task, rng, monkeypatch):
     monkeypatch.setattr(threads, "available", lambda: 1)  # each thread has buffers of its own
-    monkeypatch.setattr(small, "fit", lambda *_: (None, None))  # its buffers outlive the warm-up
     X, Y = rng.normal(size=(200, 3)), rng.normal(size=(200, 4000))
-    few, many = (peak(lambda k=k: WITH_TARGETS[task](X, Y[:, :k])) for k in (400, 4000))
+
+    def work(n_targets):
+        small._plans.clear()  # or the warm-up would have allocated a plan's buffers
+        WITH_TARGETS[task](X, Y[:, :n_targets])
+
+    few, many = (peak(lambda k=k: work(k)) for k in (400, 4000))
     assert many < 15 * few
 
 

@@ -16,6 +16,7 @@ from fastlin.kernels.linalg import solve_tile
 from fastlin.kernels.linalg.double_double import add_row
 from fastlin.kernels.many import solve as many_solve
 from fastlin.kernels.many import sums as many_sums
+from fastlin.kernels.packing import loads
 from fastlin.kernels.tiles import Precision
 from fastlin.linalg.cholesky import Cholesky
 from fastlin.linalg.double_double import DD
@@ -151,6 +152,14 @@ def test_tile_compiles_to_each_targets_own_instruction(target, triple, cpu, prec
 def test_lanes_compile_to_neon(function, signature):
     lines = assembly(inline(function), signature, ARM, "neoverse-n1")
     assert any(re.search(r"fml[as]\tv\d+\.2d", line) for line in lines)
+
+
+@pytest.mark.parametrize("form", loads.Form)
+def test_loads_compile_to_neon(form, monkeypatch):
+    monkeypatch.setattr(loads, "routine", lambda body, _: body)
+    load = loads.loader.__wrapped__(np.dtype("f4"), form, False)
+    lines = assembly(inline(lambda job: load(job)), "i8,", ARM, "neoverse-n1")
+    assert any(re.search(r"fsub\tv\d+\.2d", line) for line in lines)
 
 
 def assembly(compiled, signature, triple, cpu):
